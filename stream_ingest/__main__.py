@@ -1,0 +1,3 @@
+from stream_ingest.cli import main
+
+main()

@@ -1,0 +1,31 @@
+"""The `stream-ingest` command.
+
+Command modules import the rest of the package inside each command, so that `--help` and `try` start quickly.
+"""
+
+import sys
+
+import typer
+
+from stream_ingest.cli.common import say
+from stream_ingest.errors import Outage, RunError, SetupError
+
+app = typer.Typer(
+    help="A Kafka ingest worker: typed rows out, every reject kept and replayable, exactly once.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # They would print local variables, secrets among them.
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except SetupError as error:
+        for problem in error.problems:
+            say(f"error: {problem}")
+        sys.exit(2)
+    except (Outage, RunError) as error:
+        say(f"error: {error}")
+        sys.exit(1)

@@ -1,0 +1,49 @@
+"""What a decoder promises: bytes in, records out, each with the exact bytes it came from."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO, Protocol
+
+import msgspec
+
+from stream_ingest.model import Fault, Headers
+
+
+class Records(msgspec.Struct, gc=False):
+    """Consecutive rows of one message or file.
+
+    A record has one of three forms, and the transform compiles a function for each:
+    - `bytes`: one row of JSON text, not yet parsed or checked;
+    - `list[str]`: the cells of a CSV row;
+    - `dict`: a parsed row, such as Avro or flattened JSON.
+    """
+
+    raws: Sequence[bytes]
+    values: Sequence[Any]  # One record per raw, all of one form; None where `faults` has its index.
+    faults: dict[int, Fault] = {}
+    names: tuple[str, ...] = ()  # The CSV header, as `header_key` spells each name.
+    context: dict[str, str] = {}  # What `restore` needs to read one of these rows alone.
+    lines: Sequence[int] = ()  # When streaming: the line, from 1, on which each row starts.
+
+
+def header_key(name: str) -> str:
+    """CSV headers match columns whatever their case and outer spaces."""
+    return name.strip().casefold()
+
+
+class Decoder(Protocol):
+    def singles(self, payloads: list[bytes | None]) -> list[Any]:
+        """The hot path. For each payload that plainly is one good row, its record; otherwise None, to be `split`."""
+
+    def split(self, payload: bytes, headers: Headers | None) -> Iterator[Records]:
+        """A message's rows, a few thousand at a time. Raises BadMessage or Outage only before the first."""
+
+    def stream(self, file: BinaryIO) -> Iterator[Records]:
+        """A file's rows, in constant memory. Raises BadMessage where the rest of the file cannot be read."""
+
+    def restore(self, raw: bytes, context: dict[str, str]) -> Records:
+        """One row that `split` or `stream` gave earlier, for replay."""
+
+
+class SchemaLookup(Protocol):
+    def __call__(self, schema_id: int | str) -> str | None:
+        """The self-contained Avro schema for an id or GUID, or None if the registry has none. Raises Outage."""

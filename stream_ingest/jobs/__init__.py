@@ -1,0 +1,1 @@
+"""Tasks with an end, built on the pipeline."""

@@ -1,0 +1,57 @@
+"""JSON read and written without changing a digit.
+
+A number with a fraction or an exponent is parsed into a `Number`, which holds its text, and never into a float.
+"""
+
+import re
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+from stream_ingest.model import Fault, whole_fault
+
+Number = msgspec.Raw
+
+decode = msgspec.json.Decoder(float_hook=Number).decode
+encoder = msgspec.json.Encoder(decimal_format="number")
+encode = encoder.encode
+
+_ESCAPE = re.compile(rb"\\.", re.DOTALL)
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_DEPTH_STEP = dict.fromkeys(b"[{", 1) | dict.fromkeys(b"]}", -1)
+_KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
+
+
+def as_text(value: Any) -> str:
+    """A value as a string column holds it: text stays as it is, and anything else is its JSON."""
+    if value.__class__ is str:
+        return value
+    text = encode(value).decode()
+    return msgspec.json.decode(text, type=str) if text[0] == '"' else text  # Such as a date or a UUID.
+
+
+def too_deep(raw: bytes, max_depth: int) -> bool:
+    structure = raw.translate(None, _NOT_STRUCTURE + b'"')
+    if len(structure) <= max_depth:
+        return False
+    outside_strings = b"".join(_ESCAPE.sub(b"", raw).translate(None, _NOT_STRUCTURE).split(b'"')[::2])
+    return any(map(max_depth.__lt__, accumulate(map(_DEPTH_STEP.__getitem__, outside_strings))))
+
+
+def parse_object(raw: bytes, max_depth: int) -> dict[str, Any] | Fault:
+    """One row of JSON, or why it is not one."""
+    if too_deep(raw, max_depth):
+        return whole_fault(
+            "parse", "LIMIT_EXCEEDED", f"nested deeper than {max_depth} levels", "raise the table's max_depth"
+        )
+    try:
+        value = decode(raw)
+    except UnicodeDecodeError:
+        return whole_fault("parse", "MALFORMED_RECORD", "invalid UTF-8", "JSON must be sent as UTF-8")
+    except msgspec.DecodeError as error:
+        return whole_fault("parse", "MALFORMED_RECORD", str(error), "each row must be one complete JSON object")
+    if value.__class__ is not dict:
+        found = _KINDS.get(type(value), "a number")
+        return whole_fault("parse", "MALFORMED_RECORD", f"expected a JSON object, found {found}")
+    return value

@@ -1,0 +1,1 @@
+"""Rejects at rest: their files, the archiver that writes them, and search."""

@@ -1,0 +1,1 @@
+"""Hydrolix-format transforms: records in, typed rows out."""
