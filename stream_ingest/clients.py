@@ -1,13 +1,16 @@
 """Kafka clients with this product's defaults and the deployment's properties."""
 
 import logging
+import re
+import time
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaException, Producer
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
 
 from stream_ingest.config import Config
-from stream_ingest.errors import SetupError
+from stream_ingest.errors import Outage, SetupError
+from stream_ingest.oauth import fetch_token, refresher
 
 _log = logging.getLogger("librdkafka")
 
@@ -30,10 +33,39 @@ _PRODUCER_DEFAULTS = {
 }
 _PRODUCER_RULES = {"enable.idempotence": True, "delivery.report.only.error": True}
 
+_CONNECT_SECONDS = 6
+_SIGN_IN_PROPERTIES = ("security.", "ssl.", "sasl.")
+# Only the text of an error tells these apart. The first match wins.
+_REFUSALS = {
+    "certificate verify failed": (
+        "has a certificate that is not trusted, has expired or names another host; "
+        'set "ssl.ca.location" to the authority that signed it'
+    ),
+    "alert.*(certificate|unknown ca)": (
+        'wants a client certificate that it trusts; check "ssl.certificate.location" and "ssl.key.location"'
+    ),
+    "not valid in current SASL state": 'does not use SASL; check the port and "security.protocol"',
+    r"Unsupported SASL mechanism.*mechanisms: (\S+)": r'does not offer this "sasl.mechanism"; it offers \1',
+    "SASL authentication error.*invalid_token": "refused the OAuth token; check its issuer, audience and expiry",
+    "SASL authentication error": "refused the credentials; check the user name and password, or the token's rights",
+    "Failed to (acquire|retrieve).*token": 'needs a token, and none was issued; check "sasl.oauthbearer.*"',
+}
+_HUNG_UP = re.compile("Disconnected|SSL handshake failed|Invalid response size")
+
 
 def _shared_properties(config: Config) -> dict[str, Any]:
     given = {name: value for name, value in config.kafka.items() if name not in ("consumer", "producer")}
-    return _COMMON_DEFAULTS | given | {"logger": _log}
+    return _COMMON_DEFAULTS | _oauth_properties(config) | given | {"logger": _log}
+
+
+def _oauth_properties(config: Config) -> dict[str, Any]:
+    if not config.oauth:
+        return {}
+    given = {name: str(value).upper() for name, value in config.kafka.items()}
+    mechanism = given.get("sasl.mechanism", given.get("sasl.mechanisms", "OAUTHBEARER"))
+    if mechanism != "OAUTHBEARER" or not given.get("security.protocol", "SASL_SSL").startswith("SASL"):
+        raise SetupError('[oauth] signs in by SASL OAUTHBEARER; remove "security.protocol" and "sasl.mechanism"')
+    return {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER", "oauth_cb": refresher(config.oauth)}
 
 
 def consumer_properties(config: Config) -> dict[str, Any]:
@@ -50,6 +82,8 @@ def _create(kind: type, properties: dict[str, Any]) -> Any:
     try:
         return kind(properties)
     except KafkaException as error:
+        if error.args[0].code() == KafkaError._AUTHENTICATION:  # A new client waits for its first OAuth token.
+            raise Outage("broker", "no OAuth token to sign in with") from error
         raise SetupError(f"[kafka]: {error.args[0].str()}") from error
 
 
@@ -75,6 +109,61 @@ def new_producer(config: Config, transactional_id: str | None = None) -> Produce
 def new_admin(config: Config, **properties: Any) -> AdminClient:
     admin: AdminClient = _create(AdminClient, _shared_properties(config) | _dotted(properties))
     return admin
+
+
+def connect(config: Config) -> ClusterMetadata:
+    """The cluster's brokers and topics. Raises SetupError if it will not let us in, and Outage if it is silent."""
+    if config.oauth:
+        fetch_token(config.oauth)
+    shared = _shared_properties(config)
+    for side in ("consumer", "producer"):
+        own = {name: value for name, value in config.kafka[side].items() if name.startswith(_SIGN_IN_PROPERTIES)}
+        if own:
+            _fetch_metadata(shared | own, f"[kafka.{side}]")
+    return _fetch_metadata(shared, "[kafka]")
+
+
+class _Failures(logging.Handler):
+    """Keeps what a client says of its failures, some of which it logs and others it only reports."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.causes: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = record.getMessage()
+        _log.debug("%s", line)
+        if line.startswith("FAIL"):
+            self.causes.append(line.partition("]: ")[2])
+
+    def report(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self.causes.append(error.str())
+
+
+def _fetch_metadata(properties: dict[str, Any], section: str) -> ClusterMetadata:
+    failures, logger = _Failures(), logging.Logger("connect")
+    logger.addHandler(failures)
+    listening = {"logger": logger, "log_level": 7, "log.connection.close": True, "error_cb": failures.report}
+    admin: AdminClient = _create(AdminClient, properties | listening)
+    brokers, causes, started = properties["bootstrap.servers"], failures.causes, time.monotonic()
+    # librdkafka retries a refusal as it does an outage, so its failures are looked at between ever longer waits.
+    while (waited := time.monotonic() - started) < _CONNECT_SECONDS:
+        try:
+            return admin.list_topics(timeout=min(0.25 + 2 * waited, _CONNECT_SECONDS + 0.25 - waited))
+        except KafkaException:
+            admin.poll(0.05)
+        for pattern, advice in _REFUSALS.items():
+            if match := re.search(pattern, "\n".join(causes)):
+                raise SetupError(f"{section}: the broker at {brokers} {match.expand(advice)}")
+    # A broker on its way down hangs up too, but then refuses the next connection.
+    if causes and all(map(_HUNG_UP.search, causes)):
+        protocol = properties.get("security.protocol", "PLAINTEXT")
+        raise SetupError(
+            f"{section}: the broker at {brokers} hangs up on every {protocol} connection; "
+            'check the port and "security.protocol" (PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL)'
+        )
+    raise Outage("broker", f"no answer from {brokers}" + (f" ({causes[-1]})" if causes else ""))
 
 
 def _dotted(properties: dict[str, Any]) -> dict[str, Any]:
