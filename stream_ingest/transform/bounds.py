@@ -119,7 +119,7 @@ def _padding(kind: str, pad: Any, length: int, read: Check) -> Any:
     if length > _MAX_PADDED:
         raise SetupError(f"limits: cannot pad to a length above {_MAX_PADDED}; lower min")
     try:
-        return [read(pad)] * length if kind == "array" else read(pad) * -(-length // len(read(pad)))
+        return [read(pad)] * length if kind == "array" else read(pad) * math.ceil(length / len(read(pad)))
     except BadValue as error:
         raise SetupError(f"limits: pad {quote(pad)}: {error.message}") from None
 
@@ -140,26 +140,22 @@ def _time(datatype: DataType, limits: Bounds, now: Callable[[], float]) -> Check
     within = _between(low, high, clamp)
     if past is None and future is None:
         return within
-    valid_for: int | None = None
+    second: int | None = None
+    safe_from = safe_until = ""
 
-    def render(nanoseconds: int) -> str:
-        return times.render(min(max(nanoseconds, times.EARLIEST), times.LATEST), datatype.digits)
+    def window(nanoseconds: int) -> tuple[str, str]:
+        earliest = times.EARLIEST if past is None else max(nanoseconds - past, times.EARLIEST)
+        latest = times.LATEST if future is None else min(nanoseconds + future, times.LATEST)
+        return times.render(earliest, datatype.digits), times.render(latest, datatype.digits)
 
     def check(value: str) -> Any:
-        nonlocal valid_for, within
-        if (second := int(now())) != valid_for:
-            valid_for, start = second, second * 10**9
-            earliest = low if past is None else max(low or "", render(start - past))
-            latest = high if future is None else min(high or "~", render(start + future))
-            within = _between(earliest, latest, clamp)
-            # The clock is read in whole seconds, so the rest of this second must not count as the future.
-            if future is not None:
-                end = min(high or "~", render(start + future + 10**9 - 1))
-                within = _allowing(latest, end, within)
+        nonlocal second, safe_from, safe_until
+        moment = now()
+        if int(moment) != second:  # What lies in the window for the whole of this second needs no closer look.
+            second = int(moment)
+            safe_from, safe_until = window((second + 1) * 10**9)[0], window(second * 10**9)[1]
+        if not safe_from <= value <= safe_until:
+            value = _between(*window(round(moment * 10**6) * 1000), clamp)(value)
         return within(value)
 
     return check
-
-
-def _allowing(first: str, last: str, check: Check) -> Check:
-    return lambda value: value if first <= value <= last else check(value)

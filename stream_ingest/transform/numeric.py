@@ -13,7 +13,7 @@ from stream_ingest.transform.quoting import excerpt, null_hint, quote
 
 MAX_PRECISION = 76
 _LONGEST_NUMBER = 1100  # Enough for any double written out in full.
-_HUGE = Decimal("1e9999")  # Stands in for numbers too long to be worth reading; no type holds it.
+HUGE = Decimal("1e9999")  # Stands in for numbers too long to be worth reading; no type holds it.
 _NUMBER = re.compile(r"\s*+([+-]?(?:\d++\.?\d*+|\.\d++))(?:[eE]([+-]?)(?:0(?=\d))*+(\d++))?\s*+", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,._' \u00a0\u202f])\d{3}(?:\1\d{3})*(?:[.,]\d+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
@@ -22,7 +22,7 @@ _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 def exact(value: Any) -> Decimal | None:
     """The finite number that a source value spells, or None. A float counts as its shortest spelling."""
     if value.__class__ is int:
-        return Decimal(value) if value.bit_length() < 4 * _LONGEST_NUMBER else _HUGE
+        return Decimal(value) if value.bit_length() < 4 * _LONGEST_NUMBER else HUGE
     if isinstance(value, Number | bytes):
         value = bytes(value).decode("latin-1")
     elif isinstance(value, float | Decimal):
@@ -31,7 +31,7 @@ def exact(value: Any) -> Decimal | None:
         return None
     digits, sign, exponent = match.groups()
     if len(digits) > _LONGEST_NUMBER:
-        return -_HUGE if digits[0] == "-" else _HUGE
+        return -HUGE if digits[0] == "-" else HUGE
     if exponent is None:
         return Decimal(digits)
     return Decimal(f"{digits}e{sign}{exponent if len(exponent) < 5 else 9999}")
@@ -60,15 +60,15 @@ def integer(datatype: DataType) -> Callable[[Any], int]:
         number = exact(value)
         if number is None:
             raise refuse(value, "invalid syntax", f"not {a_name}", _spelling_hint(value))
-        if number < 0 == low:
+        if number < 0 and low == 0:
             raise BadValue(
                 f"value of unsigned column is negative {excerpt(value).strip()}",
                 f"{a_name} cannot be negative",
                 f"use a signed type such as int64, or {null_hint(value)}",
             )
         if not low <= number <= high:
-            wider = next((n for n, (lo, hi) in INTEGER_RANGES.items() if lo <= min(low, number) and number <= hi), "")
-            wider = "uint64" if wider == "int64" and low == 0 else wider
+            family = (n for n, (lo, hi) in INTEGER_RANGES.items() if n[0] == name[0] and lo <= number <= hi)
+            wider = next(family, "")
             hint = f"use {wider}" if wider else "use a decimal or string column to keep every digit"
             raise refuse(value, "value out of range", f"outside the {name} range, {low} to {high}", hint)
         if number != int(number):
@@ -125,12 +125,7 @@ def decimal(datatype: DataType) -> Callable[[Any], Decimal]:
     def convert(value: Any) -> Decimal:
         kind = value.__class__
         text = str(value, "latin-1") if kind is Number else value if kind is str else ""
-        if (
-            len(text) < 80
-            and text.isascii()
-            and text.replace(".", "", 1).removeprefix("-").isdigit()
-            and text[1:2] != "-"
-        ):
+        if len(text) < 80 and text.isascii() and text.removeprefix("-").replace(".", "", 1).isdigit():
             number: Decimal | None = Decimal(text)
         else:
             number = value if kind is Decimal and value.is_finite() else exact(value)

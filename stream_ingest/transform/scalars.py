@@ -10,7 +10,7 @@ import msgspec
 
 from stream_ingest import jsontext
 from stream_ingest.jsontext import Number
-from stream_ingest.transform.numeric import exact
+from stream_ingest.transform.numeric import HUGE, exact
 from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.quoting import null_hint, quote
 
@@ -82,7 +82,7 @@ def boolean(value: Any) -> bool:
         return bool(value)
     if isinstance(value, str | bytes) and (word := _WORDS.get(string(value).strip().lower())) is not None:
         return word
-    if (number := exact(value)) is not None:
+    if (number := exact(value)) is not None and -HUGE < number < HUGE:
         return bool(number)
     raise BadValue(
         f"strconv.ParseBool: parsing {quote(value)}: invalid syntax",

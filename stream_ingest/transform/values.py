@@ -26,6 +26,7 @@ _PLAIN: dict[str, Reader] = {
 # What `denullify` puts for a null where there is no default. Other types take 0.
 _EMPTY: dict[str, Any] = {"string": "", "uuid": "0" * 32, "ip": "::", "json": {}, "array": [], "map": {}}
 _EMPTY |= dict.fromkeys(TIME_TYPES, times.EPOCH)
+_NOT_FINITE = frozenset({"NaN", "nan", "Infinity", "-Infinity", "inf", "-inf", "Inf", "+Inf", "-Inf"})
 
 
 def reader(datatype: DataType, now: Clock) -> Reader:
@@ -52,7 +53,8 @@ def bounds_check(datatype: DataType, now: Clock) -> Reader | None:
     if datatype.type == "array" and inner[0]:
         nested = containers.array(inner[0])
     elif datatype.type == "map" and any(inner):
-        nested = containers.mapping(_key_reader(datatype.elements[0], now), inner[1] or (lambda value: value))
+        check_key = inner[0] if datatype.elements[0].type == "string" else None  # Other keys have become text.
+        nested = containers.mapping(check_key or scalars.string, inner[1] or (lambda value: value))
     steps = [step for step in (nested, own) if step]
 
     def check(value: Any) -> Any:
@@ -127,24 +129,19 @@ def _with_nulls(datatype: DataType, convert: Reader, default: Any) -> Reader:
     """`convert`, except that whatever stands for no value gives `default`."""
     is_string = datatype.type == "string"
     texts = datatype.null_values if is_string and default is None else datatype.null_values | {""}
+    encoded = frozenset(text.encode(errors="replace") for text in texts)
     numbers = {text: number for text in texts if (number := numeric.exact(text)) is not None}
+    integers = frozenset(int(n) for text, n in numbers.items() if n.adjusted() < 100 and str(int(n)) == text)
+    floats = {repr(float(text)) for text in (*numbers, *(texts & _NOT_FINITE))}  # A float has no text to match.
+    booleans = {text == "true" for text in texts & {"true", "false"}}
 
-    def read_if_no_number_is_null(value: Any) -> Any:
+    def read_where_only_text_is_null(value: Any) -> Any:
         if value.__class__ is str:
             if value in texts or (not is_string and value.isspace()):
                 return default
         elif value is None or (value.__class__ is bytes and value in encoded):
             return default
         return convert(value)
-
-    encoded = frozenset(text.encode(errors="replace") for text in texts)
-    if not numbers and texts.isdisjoint(_NOT_NUMBERS):
-        return read_if_no_number_is_null
-
-    integers = frozenset(int(n) for text, n in numbers.items() if n.adjusted() < 100 and str(int(n)) == text)
-    # A float has lost its text, so it is matched by value.
-    floats = {str(float(text)) for text in (*numbers, *(texts & _NOT_FINITE))}
-    booleans = {text == "true" for text in texts & {"true", "false"}}
 
     def read(value: Any) -> Any:
         kind = value.__class__
@@ -162,8 +159,4 @@ def _with_nulls(datatype: DataType, convert: Reader, default: Any) -> Reader:
             null = value is None or (kind is Decimal and str(value) in texts)
         return default if null else convert(value)
 
-    return read
-
-
-_NOT_FINITE = frozenset({"NaN", "nan", "Infinity", "-Infinity", "inf", "-inf", "Inf", "+Inf", "-Inf"})
-_NOT_NUMBERS = _NOT_FINITE | {"true", "false"}
+    return read if floats or booleans else read_where_only_text_is_null

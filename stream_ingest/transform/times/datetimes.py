@@ -10,6 +10,7 @@ from datetime import date, time, tzinfo
 from functools import cache
 from typing import Any
 
+from stream_ingest.errors import SetupError
 from stream_ingest.transform import scalars
 from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.quoting import null_hint, quote
@@ -35,9 +36,12 @@ def _mismatch(value: Any, spelling: str) -> BadValue:
 
 
 def _regex_fraction(match: re.Match[str]) -> str:
-    found = match.groupdict()
-    counted = [text.zfill(places) for name, places in SUBSECONDS.items() if (text := found.get(name))]
-    fraction = counted[0] if counted else found.get("fraction") or "0"
+    """Digits after a point are a decimal fraction. Elsewhere, a group such as `millisecond` is a count."""
+    fraction = "0"
+    for name, text in match.groupdict().items():
+        if text and (name == "fraction" or name in SUBSECONDS):
+            after_point = match.string.endswith((".", ","), 0, match.start(name))
+            fraction = text if after_point else text.zfill(SUBSECONDS.get(name, 0))
     if not (fraction.isascii() and fraction.isdigit()):
         raise BadValue(f"parsing time {quote(match.string)}: bad fraction", "the fraction of a second is not digits")
     return fraction
@@ -49,7 +53,9 @@ def reader(
     spelling = spelling or "auto"
     is_auto = spelling == "auto"
     layout = auto.spelling(0) if is_auto else compile_format(spelling)
-    is_regex, (shortest, longest) = layout.is_regex, layout.fraction_lengths
+    if re.search(r"(19|20)\d\d", spelling) and "2006" not in spelling and (meant := auto.fitting_layout(spelling)):
+        raise SetupError(f"format {quote(spelling)} is an example of a time; its layout is {quote(meant)}")
+    odd_fraction, (shortest, longest) = layout.odd_fraction, layout.fraction_lengths
     endings = instants.endings(shortest, longest, digits)
     no_fraction = instants.ending("", digits)
     point, kept = "." if digits else "", slice(digits)
@@ -59,7 +65,7 @@ def reader(
         """How to match it, how to resolve a match, and the number of the fraction's group."""
         pattern = layout.pattern
         fraction = pattern.groupindex.get("fraction", pattern.groups)
-        return pattern.search if is_regex else pattern.fullmatch, fields.resolver(layout, zone), fraction
+        return pattern.search if layout.is_regex else pattern.fullmatch, fields.resolver(layout, zone), fraction
 
     @cache
     def epoch_reader(unit: str) -> Callable[[Any], Any]:
@@ -67,7 +73,7 @@ def reader(
 
     find, resolve, fraction_group = prepare(layout)
     whole_seconds: dict[str, str] = {}
-    # By the text before the fraction: the row's text so far, the text after the fraction, its place, and the fraction's.
+    # By the text before the fraction: the row's text so far, the text after the fraction, and where each lies.
     split_seconds: dict[str, tuple[str, str, slice, slice]] = {}
     head: slice | None = None  # Where the last value parsed had its text before the fraction.
     after = between = slice(0)
@@ -85,7 +91,10 @@ def reader(
             return default
         if value is None or isinstance(value, list | dict):
             raise _mismatch(value, spelling)
-        return read(scalars.string(value))
+        text = scalars.string(value)
+        if is_auto and value.__class__ is int and value > 0 and len(text) in epochs.UNIT_BY_LENGTH:
+            return epoch_reader(epochs.UNIT_BY_LENGTH[len(text)])(value)
+        return read(text)
 
     def parse(value: str) -> Any:
         nonlocal find, resolve, fraction_group, head, after, between, shape
@@ -101,7 +110,7 @@ def reader(
             match = found[1]
             find, resolve, fraction_group = prepare(found[0])
         text = second_text(resolve(match))
-        if is_regex:
+        if odd_fraction:
             return text + instants.ending(_regex_fraction(match), digits)
         start, end = match.span(fraction_group)
         if start == end:

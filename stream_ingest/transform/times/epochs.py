@@ -25,7 +25,7 @@ _SPELLINGS = {"sec": "s", "secs": "s", "µs": "us"} | {
     if spelling
 }
 # From 2001 to 2286, a count's length gives its unit away.
-_UNIT_BY_LENGTH = {10: "s", 13: "ms", 16: "us", 19: "ns"}
+UNIT_BY_LENGTH = {10: "s", 13: "ms", 16: "us", 19: "ns"}
 _COUNT = re.compile(r"\s*+([0-9]{10,19}+)(?:\.[0-9]++)?\s*+")
 _WIDE = Context(prec=2000)
 
@@ -40,7 +40,7 @@ def _unit(spelling: str) -> str:
 def evident_unit(text: str) -> str:
     """The unit in which this text is a present-day count, or ""."""
     match = _COUNT.fullmatch(text)
-    return _UNIT_BY_LENGTH.get(len(match[1]), "") if match else ""
+    return UNIT_BY_LENGTH.get(len(match[1]), "") if match else ""
 
 
 def _advice(unit: str) -> str:
@@ -57,7 +57,7 @@ def unit_hint(spelling: str, nanoseconds: int, now: float) -> str:
 
 def _out_of_range(value: Any, unit: str) -> BadValue:
     number = exact(value)
-    likely = _UNIT_BY_LENGTH.get(number.adjusted() + 1) if number and number > 0 else None
+    likely = UNIT_BY_LENGTH.get(number.adjusted() + 1) if number and number > 0 else None
     return BadValue(
         f"epoch {quote(value)} is out of range",
         f"as {_NAMES[unit]}, it is {instants.OUT_OF_RANGE}",
@@ -111,7 +111,7 @@ def reader(
         text = seconds[second] = second_text(second)
         return text
 
-    def read(value: Any) -> str | None:
+    def read(value: Any) -> Any:
         if value.__class__ is int:
             count: int = value
         elif value.__class__ is str and value.isdigit() and value.isascii() and len(value) < 30:

@@ -27,8 +27,10 @@ _SECONDS = _spellings({second: second for second in range(60)})
 _MINUTES = _spellings({minute: minute * 60 for minute in range(60)})
 _AM = _spellings({hour: hour % 12 * 3600 for hour in range(13)})
 _PM = _spellings({hour: (hour % 12 + 12) * 3600 for hour in range(24)})
+_HOURS: dict[str | None, dict[str | None, int]]  # By AM or PM.
 _HOURS = dict.fromkeys((None, ""), _spellings({hour: hour * 3600 for hour in range(24)}))
-_HOURS |= dict.fromkeys(("AM", "am", "Am", "aM"), _AM) | dict.fromkeys(("PM", "pm", "Pm", "pM"), _PM)
+for _second_letter in "Mm":
+    _HOURS |= {letter + _second_letter: _AM if letter in "Aa" else _PM for letter in "AaPp"}
 
 
 def _out_of_range(text: str, field: str, hint: str = "") -> BadValue:

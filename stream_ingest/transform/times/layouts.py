@@ -23,7 +23,8 @@ _REGEX_GROUPS = ("year", "month", "day", "hour", "minute", "second", "fraction",
 class Layout(NamedTuple):
     pattern: re.Pattern[str]
     fraction_lengths: tuple[int, int] = (1, sys.maxsize)
-    is_regex: bool = False  # The user's own: it is searched for, and may say anything about a fraction's digits.
+    is_regex: bool = False  # The user's own, which is searched for rather than matched whole.
+    odd_fraction: bool = False  # Its digits cannot be checked without running the regex.
 
 
 class _Token(NamedTuple):
@@ -161,7 +162,17 @@ def _regex(text: str) -> Layout:
             raise SetupError(f"format has the unknown group {quote(name)}{advice}")
     if len(pattern.groupindex.keys() & {"fraction", *SUBSECONDS}) > 1:
         raise SetupError("format has more than one group for the fraction of a second; keep one")
-    return Layout(pattern, is_regex=True)
+    if pattern.groupindex.keys().isdisjoint({"fraction", *SUBSECONDS}):
+        return Layout(pattern, is_regex=True)
+    # A fixed run of digits, in a pattern that treats all digits alike, is as regular as a layout's fraction.
+    plain = pattern.pattern.replace("[0-9]", r"\d")
+    if not re.search(r"[0-9]|\(\?P=", re.sub(r"{[0-9,]+}", "", plain)):
+        for name, places in SUBSECONDS.items():
+            for digits in (rf"\d{{{places}}}", r"\d" * places):
+                if (group := f"(?P<{name}>{digits})") in plain:
+                    renamed = re.compile(plain.replace(group, f"(?P<fraction>{digits})"), re.ASCII)
+                    return Layout(renamed, (places, places), is_regex=True)
+    return Layout(pattern, is_regex=True, odd_fraction=True)
 
 
 @lru_cache(maxsize=256)
@@ -169,5 +180,7 @@ def compile_format(text: str) -> Layout:
     """Every pattern ends in an empty group, which stands in for the fields that it lacks."""
     if re.search(r"\(\?P?<[a-zA-Z]", text):
         return _regex(text)
+    if re.match(r"(?i)(iso|rfc)[-_ ]?\d{3}", text):
+        raise SetupError(f'format {quote(text)} names a standard; "auto" reads those, or else write a layout')
     is_strftime = re.search(r"%[-:_]?[a-zA-Z]", text)
     return _assemble(text, _strftime_tokens(text.strip()) if is_strftime else _go_tokens(text.strip()))

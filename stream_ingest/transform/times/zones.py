@@ -12,7 +12,6 @@ _SECOND = timedelta(seconds=1)
 _OFFSET = re.compile(r"(?:UTC?|GMT)?([+-])(\d\d?)(?::?([0-5]\d)(?::?([0-5]\d))?)?", re.ASCII | re.IGNORECASE)
 _ZONE_KEY = re.compile(r"[A-Z][\w+-]{0,30}(?:/[\w+-]{1,30}){0,2}", re.ASCII)  # Not "localtime", which is the host's.
 _HOURS_EAST = {
-    -11: "SST",
     -10: "HST",
     -9: "AKST HDT",
     -8: "PST AKDT",
@@ -44,9 +43,7 @@ _AMBIGUOUS = {
     "AST": "America/Halifax or Asia/Riyadh",
     "SST": "Pacific/Pago_Pago or Asia/Singapore",
 }
-_ABBREVIATIONS = {
-    name: int(hours * 3600) for hours, names in _HOURS_EAST.items() for name in names.split() if name not in _AMBIGUOUS
-}
+_ABBREVIATIONS = {name: int(hours * 3600) for hours, names in _HOURS_EAST.items() for name in names.split()}
 
 
 def _numeric_offset(text: str) -> int | None:
