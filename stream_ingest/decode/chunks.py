@@ -1,11 +1,12 @@
 """Bytes that arrive a piece at a time, and the faults that every format shares."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO, TypeAlias
 
+from stream_ingest.decode.records import Records
 from stream_ingest.model import BadMessage, Fault, Limits, Stage, whole_fault
 
 Chunks: TypeAlias = Iterator[bytes]
@@ -14,6 +15,7 @@ CHUNK_BYTES = 64 * 1024
 BATCH_BYTES = 256 * 1024
 BATCH_ROWS = 2000
 BOM = b"\xef\xbb\xbf"
+UTF16_BOMS = (b"\xff\xfe", b"\xfe\xff")
 
 
 def malformed(reason: str, hint: str = "", message: str = "") -> Fault:
@@ -29,6 +31,16 @@ def check_row_count(count: int, limits: Limits) -> None:
     if count > limits.max_rows:
         hint = "send smaller messages, or raise the table's max_rows"
         raise BadMessage(whole_fault("parse", "LIMIT_EXCEEDED", f"more than {limits.max_rows} rows", hint))
+
+
+def with_faults(raws: Sequence[bytes], values: list[Any], context: dict[str, str]) -> Records:
+    """Records from values among which faults stand for the rows that failed."""
+    records = Records(raws, values, context=context)
+    if Fault in set(map(type, values)):
+        records.faults = {index: value for index, value in enumerate(values) if value.__class__ is Fault}
+        for index in records.faults:
+            values[index] = None
+    return records
 
 
 def of_file(file: BinaryIO) -> Chunks:
@@ -52,13 +64,20 @@ def peek(chunks: Chunks, size: int) -> tuple[bytes, Chunks]:
     return head, chain((head,), chunks)
 
 
-def capped(chunks: Iterable[bytes], max_bytes: int) -> Chunks:
-    size = 0
-    for chunk in chunks:
-        size += len(chunk)
-        if size > max_bytes:
-            raise BadMessage(too_large("the message", max_bytes, "decompress"))
-        yield chunk
+class Allowance:
+    """The bytes that one message may still grow by, over however many compressed parts."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = self._left = max_bytes
+
+    def join(self, chunks: Iterable[bytes]) -> bytes:
+        pieces = []
+        for chunk in chunks:
+            self._left -= len(chunk)
+            if self._left < 0:
+                raise BadMessage(too_large("the message", self._max_bytes, "decompress"))
+            pieces.append(chunk)
+        return b"".join(pieces)
 
 
 class _ChunkFile(io.RawIOBase):

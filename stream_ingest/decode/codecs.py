@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 from isal import igzip_lib
 
-from stream_ingest.decode.chunks import CHUNK_BYTES, Chunks, as_file, capped, of_bytes, peek, read_exactly, too_large
+from stream_ingest.decode.chunks import CHUNK_BYTES, Allowance, Chunks, as_file, of_bytes, peek, read_exactly, too_large
 from stream_ingest.model import BadMessage
 
 # The second argument bounds the blocks of codecs that cannot give their output in pieces.
@@ -24,6 +24,9 @@ SNAPPY_XERIAL = b"\x82SNAPPY\x00"
 _ZSTD_STEP = 512
 _XZ_MEMORY = 2**27
 _idle_zstd: list[Any] = []  # A context costs more to make than a small message does to read.
+
+
+_READER_ERRORS: Any = (OSError, RuntimeError, igzip_lib.IsalError, lzma.LZMAError)
 
 
 class Damaged(Exception):
@@ -44,7 +47,7 @@ def _members(chunks: Chunks, start: Callable[[], Any]) -> Chunks:
                 while not reader.eof and (len(piece) == CHUNK_BYTES or not reader.needs_input):
                     yield piece
                     piece = reader.decompress(b"", CHUNK_BYTES)
-            except (OSError, RuntimeError, igzip_lib.IsalError, lzma.LZMAError) as error:
+            except _READER_ERRORS as error:
                 raise Damaged(str(error)) from error
             yield piece
             data, reader = (reader.unused_data, None) if reader.eof else (b"", reader)
@@ -126,7 +129,7 @@ def snappy(chunks: Chunks, max_bytes: int) -> Chunks:
         return _snappy_frames(as_file(chunks))
     if head.startswith(SNAPPY_XERIAL):
         return _snappy_blocks(as_file(chunks), max_bytes)
-    return iter((raw_snappy(b"".join(capped(chunks, max_bytes)), max_bytes),))
+    return iter((raw_snappy(Allowance(max_bytes).join(chunks), max_bytes),))
 
 
 def raw_snappy(block: bytes, max_bytes: int) -> bytes:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import BinaryIO
 
 from stream_ingest.decode import codecs
-from stream_ingest.decode.chunks import BATCH_BYTES, Chunks, capped, of_bytes, of_file, peek, too_large
+from stream_ingest.decode.chunks import BATCH_BYTES, Allowance, Chunks, of_bytes, of_file, peek, too_large
 from stream_ingest.errors import suggest
 from stream_ingest.model import BadMessage, whole_fault
 
@@ -79,14 +79,14 @@ class Decompressor:
         self._text = text
         self._codecs = codecs.CODECS | {"zip": partial(codecs.zip_archive, separator=separator)}
 
-    def message(self, payload: bytes) -> bytes:
+    def message(self, payload: bytes, shared: Allowance | None = None) -> bytes:
         """All of it or BadMessage, never a part."""
         if len(payload) > self._max_bytes:
             raise BadMessage(too_large("the message", self._max_bytes, "decompress"))
         for layer in self._layers:
             if name := recognise(payload) if layer == "auto" else layer:
                 chunks = explained(name, self._codecs[name], of_bytes(payload, BATCH_BYTES), self._max_bytes)
-                payload = b"".join(capped(chunks, self._max_bytes))
+                payload = (shared or Allowance(self._max_bytes)).join(chunks)
         self._refuse_compressed(payload)
         return payload
 

@@ -1,28 +1,38 @@
-"""Plain JSON: rows are handed on as text, for the compiled transform to parse."""
+"""JSON rows. Plain ones go on as text, for the compiled transform to parse; wrapped or flattened ones are parsed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any, BinaryIO
 
-from stream_ingest.decode.chunks import BATCH_ROWS, check_row_count
+from stream_ingest import jsontext
+from stream_ingest.decode.chunks import BATCH_ROWS, batches, check_row_count, with_faults
 from stream_ingest.decode.compression import Decompressor
-from stream_ingest.decode.json_split import Splitter, is_one_value, split_json
+from stream_ingest.decode.envelopes import Fields, Piece, Unwrapping, merge
+from stream_ingest.decode.flatten import Flattener
+from stream_ingest.decode.json_split import Splitter, is_one_value, side_by_side, split_json
 from stream_ingest.decode.records import Records
-from stream_ingest.model import Headers, Limits
+from stream_ingest.model import BadMessage, Fault, Headers, Limits
 
 
 class JsonDecoder:
-    def __init__(self, layers: list[str], limits: Limits) -> None:
+    def __init__(self, layers: list[str], limits: Limits, envelopes: list[str], flatten: Flattener | None) -> None:
         self._decompressor = Decompressor(layers, limits.max_bytes, separator=b"\n")
         self._limits = limits
+        self._envelopes = envelopes
+        self._flatten = flatten
 
     def singles(self, payloads: list[bytes | None]) -> list[Any]:
-        if not self._decompressor.accepts_plain:
+        if self._envelopes or not self._decompressor.accepts_plain:
             return [None] * len(payloads)
         most = self._limits.max_bytes
         # 123 is an opening brace and 10 a line feed: as numbers, they are found without a call.
-        return [
+        raws = [
             p if p and p[0] == 123 and len(p) <= most and (10 not in p or _is_one_row(p)) else None for p in payloads
         ]
+        if self._flatten is None:
+            return raws
+        rows = [raw and self._parse(raw, {}) for raw in raws]
+        return [row if row.__class__ is dict else None for row in rows]
 
     def split(self, payload: bytes, headers: Headers | None) -> Iterator[Records]:
         found, count = [], 0
@@ -30,13 +40,75 @@ class JsonDecoder:
             found.append(records)
             count += len(records.raws)
             check_row_count(count, self._limits)
-        return iter(found) if count <= BATCH_ROWS else _in_batches(found)
+        if self._envelopes:
+            unwrapping = Unwrapping(self._envelopes, self._limits)
+            pieces = [piece for records in found for piece in _opened(unwrapping, records)]
+            if len(pieces) == 1 and pieces[0].fault and pieces[0].step == 0:
+                raise BadMessage(pieces[0].fault)
+            return self._unwrapped(pieces)
+        if self._flatten is None and count <= BATCH_ROWS:
+            return iter(found)
+        return self._in_batches(found)
 
     def stream(self, file: BinaryIO) -> Iterator[Records]:
-        yield from _in_batches(Splitter(b"", self._decompressor.stream(file), self._limits.max_bytes).records())
+        found = Splitter(b"", self._decompressor.stream(file), self._limits.max_bytes).records()
+        if not self._envelopes:
+            yield from self._in_batches(found)
+            return
+        for records in found:
+            for raw, line in zip(records.raws, records.lines, strict=True):
+                envelope = Records([raw], [raw], records.faults)
+                for rows in self._unwrapped(self._contents(envelope)):
+                    rows.lines = [line] * len(rows.raws)
+                    yield rows
 
     def restore(self, raw: bytes, context: dict[str, str]) -> Records:
-        return Records([raw], [raw])
+        """An envelope that would not open, and now does, gives all the rows in it."""
+        fields = jsontext.decode(context.get("envelope", "{}"))
+        if "step" in context or (self._envelopes and not context):
+            pieces = self._contents(Records([raw], [raw]), fields, int(context.get("step", 0)))
+        elif fields or self._flatten:
+            pieces = [Piece([raw], fields, 0)]
+        else:
+            return Records([raw], [raw])
+        raws = [raw for piece in pieces for raw in piece.raws]
+        values = [piece.fault or self._parse(raw, piece.fields) for piece in pieces for raw in piece.raws]
+        # They share one context, so where theirs differ, it is the rows' and not the broken envelopes'.
+        return with_faults(raws, values, _context(min(pieces, key=lambda piece: bool(piece.fault))) if pieces else {})
+
+    def _contents(self, envelope: Records, fields: Fields | None = None, step: int = 0) -> list[Piece]:
+        """The pieces of one envelope, which is refused alone if it is past the limits."""
+        try:
+            return list(_opened(Unwrapping(self._envelopes, self._limits), envelope, fields, step))
+        except BadMessage as bad:
+            return [Piece(list(envelope.raws), fields or {}, step, bad.fault)]
+
+    def _parse(self, raw: bytes, fields: Fields) -> dict[str, Any] | Fault:
+        row = jsontext.parse_object(raw, self._limits.max_depth)
+        if self._flatten and isinstance(row, dict):
+            row = self._flatten(row, len(raw))
+        return merge(fields, row) if fields and isinstance(row, dict) else row
+
+    def _unwrapped(self, pieces: list[Piece]) -> Iterator[Records]:
+        for (fields, fault), group in groupby(pieces, key=lambda piece: (piece.fields, piece.fault)):
+            alike = list(group)
+            context = _context(alike[0])
+            for raws in batches([raw for piece in alike for raw in piece.raws]):
+                yield with_faults(raws, [fault or self._parse(raw, fields) for raw in raws], context)
+
+    def _in_batches(self, found: Iterable[Records]) -> Iterator[Records]:
+        for records in found:
+            if records.faults:
+                yield records
+                continue
+            for start in range(0, len(records.raws), BATCH_ROWS):
+                raws, lines = records.raws[start : start + BATCH_ROWS], records.lines[start : start + BATCH_ROWS]
+                yield self._flattened(raws, lines) if self._flatten else Records(raws, raws, lines=lines)
+
+    def _flattened(self, raws: Sequence[bytes], lines: Sequence[int]) -> Records:
+        records = with_faults(raws, [self._parse(raw, {}) for raw in raws], {})
+        records.lines = lines
+        return records
 
 
 def _is_one_row(payload: bytes) -> bool:
@@ -44,11 +116,14 @@ def _is_one_row(payload: bytes) -> bool:
     return payload.find(10) == len(payload) - 1 or is_one_value(payload)
 
 
-def _in_batches(found: Iterable[Records]) -> Iterator[Records]:
-    for records in found:
-        if len(records.raws) <= BATCH_ROWS:
-            yield records
-            continue
-        for start in range(0, len(records.raws), BATCH_ROWS):
-            raws = records.raws[start : start + BATCH_ROWS]
-            yield Records(raws, raws, lines=records.lines[start : start + BATCH_ROWS])
+def _opened(unwrapping: Unwrapping, records: Records, fields: Fields | None = None, step: int = 0) -> Iterator[Piece]:
+    if records.faults:
+        yield Piece(list(records.raws), {}, step, records.faults[0])
+        return
+    for envelopes in side_by_side(records.raws):
+        yield from unwrapping.open(envelopes, fields or {}, step)
+
+
+def _context(piece: Piece) -> dict[str, str]:
+    context = {"envelope": jsontext.encode(piece.fields).decode()}
+    return context | {"step": str(piece.step)} if piece.fault else context

@@ -6,12 +6,12 @@ that a bad row costs only itself. No byte is scanned more than a few times.
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
 import msgspec
 
-from stream_ingest.decode.chunks import BATCH_BYTES, BOM, Chunks, malformed, too_large
+from stream_ingest.decode.chunks import BATCH_BYTES, BATCH_ROWS, BOM, UTF16_BOMS, Chunks, malformed, too_large
 from stream_ingest.decode.records import Records
 from stream_ingest.model import BadMessage
 
@@ -53,7 +53,13 @@ def plain_lines(block: bytes) -> list[bytes] | None:
 def split_json(data: bytes) -> Iterator[Records]:
     if len(data) <= 4 * BATCH_BYTES and data[:1] == b"{" and (lines := plain_lines(data)):
         return iter((Records(lines, lines),))
+    _refuse_utf16(data)
     return Splitter(data).records()
+
+
+def _refuse_utf16(head: bytes) -> None:
+    if head.startswith(UTF16_BOMS):
+        raise BadMessage(malformed("invalid UTF-8", "this is UTF-16; JSON must be saved as UTF-8"))
 
 
 class Splitter:
@@ -72,8 +78,8 @@ class Splitter:
 
     def records(self) -> Iterator[Records]:
         while self._more or self._at < len(self._text):
-            if self._first and self._text.startswith((b"\xff\xfe", b"\xfe\xff")):
-                raise BadMessage(malformed("invalid UTF-8", "this is UTF-16; JSON must be saved as UTF-8"))
+            if self._first:
+                _refuse_utf16(self._text)
             start, rows = self._at, list[bytes]()
             try:
                 self._read_some(rows)
@@ -202,7 +208,7 @@ class Splitter:
             return margin
         # Some printers put nested objects at the margin too, but only where a value is due.
         if start >= self._no_lookahead_before and text[max(start, margin - 9) : margin].rstrip()[-1:] in b":[,":
-            end, closed = self._balance(start, len(text))
+            end, closed = _balance(text, start, len(text))
             if closed and end > margin and is_one_value(memoryview(text)[start:end]):
                 return end
             if not closed:
@@ -210,7 +216,7 @@ class Splitter:
             self._no_lookahead_before = end
         if _end(_GAP, text, line_end) == margin:
             return line_end
-        end, closed = self._balance(start, margin)
+        end, closed = _balance(text, start, margin)
         if closed and end <= line_end:
             return line_end
         if closed and is_one_value(memoryview(text)[start:end]):
@@ -224,33 +230,34 @@ class Splitter:
             self._at, self._in_array = start + 1, False
             return None
         if text[start] in b"{[":
-            end, closed = self._balance(start, len(text))
+            end, closed = _balance(text, start, len(text))
         else:
             end, closed = _end(_TEXT if text[start] == ord('"') else _SCALAR, text, start), True
         if self._within(end) == len(text) and not closed:
             self._in_array = False  # This row's own fault says that the text is cut off.
         return self._take(end).rstrip(b",")
 
-    def _balance(self, start: int, stop: int) -> tuple[int, bool]:
-        """Where the brackets opened at `start` close, and True; or else where the next row begins, and False."""
-        text, at, depth = self._text, start, 0
-        is_object = text[start] == _BRACES[0]
-        while (match := _TO_BRACKETS.match(text, at, stop)) and match.lastindex:
-            first, end = match.span(match.lastindex)
-            if match.lastindex == 2:
-                if end - first >= depth:
-                    return first + depth, True
-                depth -= end - first
-            else:
-                if depth and text[first] == _BRACES[0]:
-                    before = text[at - 1 : first].rstrip()[-1:]
-                    if before == b"," and depth == 1 and is_object:
-                        return first, False
-                    if text[first - 1] == ord("\n") and before not in b":[,":
-                        return first, False
-                depth += end - first
-            at = end
-        return stop, False
+
+def _balance(text: bytes, start: int, stop: int) -> tuple[int, bool]:
+    """Where the brackets opened at `start` close, and True; or else where the next row begins, and False."""
+    at, depth = start, 0
+    is_object = text[start] == _BRACES[0]
+    while (match := _TO_BRACKETS.match(text, at, stop)) and match.lastindex:
+        first, end = match.span(match.lastindex)
+        if match.lastindex == 2:
+            if end - first >= depth:
+                return first + depth, True
+            depth -= end - first
+        else:
+            if depth and text[first] == _BRACES[0]:
+                before = text[at - 1 : first].rstrip()[-1:]
+                if before == b"," and depth == 1 and is_object:
+                    return first, False
+                if text[first - 1] == ord("\n") and before not in b":[,":
+                    return first, False
+            depth += end - first
+        at = end
+    return stop, False
 
 
 def _end(pattern: re.Pattern[bytes], text: bytes, start: int) -> int:
@@ -263,3 +270,28 @@ def _elements(rest_of_array: bytes) -> list[bytes] | None:
         return list(map(bytes, _skim_array(b"[" + rest_of_array)))
     except (ValueError, RecursionError):
         return None
+
+
+def side_by_side(raws: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """Parts objects that follow each other on one line, as AWS writes them."""
+    rows: list[bytes] = []
+    for raw in raws:
+        if b"}{" in raw and not is_one_value(raw):
+            start = 0
+            while raw.startswith(b"{", start):
+                end, closed = _balance(raw, start, len(raw))
+                if not closed or not raw.startswith(b"{", end):
+                    break
+                rows.append(raw[start:end])
+                start = end
+                if len(rows) >= BATCH_ROWS:
+                    yield rows
+                    rows = []
+            raw = raw[start:]
+        rows.append(raw)
+    yield rows
+
+
+def split_values(data: bytes) -> Iterator[list[bytes]]:
+    """The rows of text from inside an envelope. Raises BadMessage only before it returns."""
+    return (rows for records in split_json(data) for rows in side_by_side(records.raws))

@@ -1,0 +1,234 @@
+"""CSV rows, by position or under a header, with faults that name the likely mistake in the file's layout."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any, BinaryIO, NamedTuple
+
+from stream_ingest import jsontext
+from stream_ingest.decode.chunks import (
+    BOM,
+    UTF16_BOMS,
+    Chunks,
+    check_row_count,
+    malformed,
+    of_bytes,
+    peek,
+    too_large,
+    with_faults,
+)
+from stream_ingest.decode.compression import MAGIC_FIRST_BYTES, Decompressor, recognise
+from stream_ingest.decode.csv_split import Cells, Dialect, Splitter
+from stream_ingest.decode.details import Details
+from stream_ingest.decode.records import Records, header_key
+from stream_ingest.model import BadMessage, Fault, Headers, Limits
+from stream_ingest.transform.document import Column
+
+DELIMITERS = ",;\t|"
+_MAX_HEADER_BYTES = 256 * 1024  # The header is stored with each reject.
+_TITLE_LINES = 20
+_ASCII = bytes(range(128))
+
+
+class _Header(NamedTuple):
+    raw: bytes
+    names: tuple[str, ...]
+    context: dict[str, str]
+
+
+class CsvDecoder:
+    def __init__(self, layers: list[str], limits: Limits, details: Details, columns: tuple[Column, ...]) -> None:
+        self._decompressor = Decompressor(layers, limits.max_bytes)
+        self._limits = limits
+        self._details = details
+        # Lines are found in bytes, so text whose ASCII is not ASCII, such as UTF-16, becomes UTF-8 first.
+        self._transcodes = _ASCII.decode(details.encoding, "replace") != _ASCII.decode()
+        self._dialect = Dialect(details, "utf-8" if self._transcodes else details.encoding)
+        self._context = {"encoding": "utf-8"} if self._transcodes else {}
+        by_name = [column for column in columns if column.index is None]
+        self._wanted = {header_key(str(path[0])) for column in by_name for path in column.paths if path}
+        self._needs_names = bool(self._wanted) and len(by_name) == len(columns)
+        self._needs_cells = any(column.index and column.datatype.default is None for column in columns)
+        self._header: _Header | None = None  # The last one read: a sender repeats it in every message.
+        self._has_singles = self._decompressor.accepts_plain and not (
+            details.header or details.skip_head or self._transcodes
+        )
+        self._odd_starts = MAGIC_FIRST_BYTES | set(BOM[:1] + b"\xfe" + (self._dialect.comment or b""))
+
+    def singles(self, payloads: list[bytes | None]) -> list[Any]:
+        if not self._has_singles:
+            return [None] * len(payloads)
+        odd, most = self._odd_starts, self._limits.max_bytes
+        lines = [p.rstrip(b"\r\n") if p and len(p) <= most else b"" for p in payloads]
+        # 10 and 13 are the line ends. An empty line stands in for what is not one row, and is dropped below.
+        lines = [
+            p if p and 10 not in p and 13 not in p and (p[0] not in odd or self._is_text(p)) else b"" for p in lines
+        ]
+        rows = self._each_line(lines)
+        fewest = 1 + self._needs_cells
+        return [row if len(row) >= fewest and (row[0].strip() or not _is_blank(row)) else None for row in rows]
+
+    def _is_text(self, line: bytes) -> bool:
+        return not (recognise(line) or line.startswith((BOM, *UTF16_BOMS)) or line[:1] == self._dialect.comment)
+
+    def _each_line(self, lines: list[bytes]) -> list[Cells]:
+        """No cells for a bad line, and its neighbours still go by the batch."""
+        if (rows := self._dialect.each_line(lines)) is not None:
+            return rows
+        if len(lines) == 1:
+            return [[]]
+        step = 32 if len(lines) > 32 else 1
+        return [row for start in range(0, len(lines), step) for row in self._each_line(lines[start : start + step])]
+
+    def split(self, payload: bytes, headers: Headers | None) -> Iterator[Records]:
+        data = self._decompressor.message(payload)
+        if self._transcodes:
+            data = b"".join(self._as_utf8(of_bytes(data)))
+        most = self._limits.max_rows
+        if len(data) > most and max(data.count(b"\n"), data.count(b"\r")) >= most:
+            count = 0
+            for records in self._read(of_bytes(data)):
+                count += len(records.raws)
+                check_row_count(count, self._limits)
+        return self._read(of_bytes(data), max(self._limits.max_bytes, len(data)))
+
+    def stream(self, file: BinaryIO) -> Iterator[Records]:
+        chunks = self._decompressor.stream(file)
+        yield from self._read(self._as_utf8(chunks) if self._transcodes else chunks)
+
+    def restore(self, raw: bytes, context: dict[str, str]) -> Records:
+        dialect = self._dialect
+        if "encoding" in context:
+            dialect = Dialect(self._details, context["encoding"])
+        value = dialect.row(raw.removeprefix(BOM))
+        names: tuple[str, ...] = ()
+        if self._details.header:
+            cells = dialect.row(context.get("header", "").encode(dialect.encoding, "replace"))
+            if "header" not in context:
+                value = malformed("the row has no header", "it was sent without one; map columns by from_input_index")
+            elif isinstance(cells, Fault):
+                value = cells
+            else:
+                names = tuple(map(header_key, cells))
+                value = self._header_fault(names, [context["header"]]) or value
+        records = with_faults([raw], [self._checked(value, len(names))], context)
+        records.names = names
+        return records
+
+    def _as_utf8(self, chunks: Chunks) -> Chunks:
+        encoding = self._details.encoding
+        # Lone surrogates pass through, to spoil only their own rows.
+        decoder = codecs.getincrementaldecoder(encoding)("surrogatepass" if encoding.startswith("utf") else "strict")
+        try:
+            for chunk in chunks:
+                yield decoder.decode(chunk).encode(errors="surrogatepass")
+            yield decoder.decode(b"", True).encode(errors="surrogatepass")
+        except UnicodeError as error:
+            raise BadMessage(malformed(f"invalid {encoding.upper()}", "check format_details.encoding")) from error
+
+    def _read(self, chunks: Chunks, max_row_bytes: int = 0) -> Iterator[Records]:
+        head, chunks = peek(chunks, 2)
+        if head.startswith(UTF16_BOMS):
+            raise BadMessage(malformed("invalid UTF-8", 'this is UTF-16; set format_details.encoding to "utf-16"'))
+        splitter = Splitter(self._dialect, chunks, max_row_bytes or self._limits.max_bytes)
+        splitter.skip(self._details.skip_head)
+        header = self._read_header(splitter) if self._details.header else None
+        width = splitter.width = len(header.names) if header else 0
+        while batch := splitter.take():
+            raws, rows, lines = batch
+            if not self._all_plain(rows, width) or (header and header.raw in raws):
+                # Files that were joined repeat their header, and spreadsheets save rows of empty cells.
+                kept = [i for i, row in enumerate(rows) if not (_is_blank(row) or (header and raws[i] == header.raw))]
+                raws, lines = [raws[i] for i in kept], [lines[i] for i in kept]
+                records = with_faults(raws, [self._checked(rows[i], width) for i in kept], {})
+            else:
+                records = Records(raws, rows)
+            if raws:
+                records.lines = lines
+                records.names, records.context = (header.names, header.context) if header else ((), self._context)
+                yield records
+
+    def _all_plain(self, rows: list[Any], width: int) -> bool:
+        try:
+            widths = set(map(len, rows))
+        except TypeError:  # A fault is among them.
+            return False
+        if widths != {width} if width else self._needs_cells and 1 in widths:
+            return False
+        return not any(_is_blank(row) for row in rows if not row[0].strip())
+
+    def _checked(self, row: Cells | Fault, width: int) -> Cells | Fault:
+        if isinstance(row, Fault) or (len(row) == width if width else len(row) > 1 or not self._needs_cells):
+            return row
+        if len(row) == 1:
+            hint = self._other_delimiter(row[0]) or (
+                "check format_details.delimiter; skip_head drops title lines, and skip_comments drops comments"
+            )
+        elif width == 1:
+            hint = "the header is one cell; if it is a title line, drop it with format_details.skip_head"
+        elif len(row) > width:
+            hint = f"a cell that holds {_shown(self._dialect.delimiter)} must be quoted"
+        else:
+            hint = "each row needs a cell, even an empty one, for every name in the header"
+        expected = f"the header has {width}" if width else "the transform reads more"
+        message = f"the row has {len(row)} cell{'s' * (len(row) > 1)}, but {expected}"
+        return malformed("wrong number of fields", hint, message)
+
+    def _other_delimiter(self, text: str) -> str:
+        likely = max(DELIMITERS.replace(self._dialect.delimiter, ""), key=text.count)
+        if likely not in text:
+            return ""
+        return f"the delimiter seems to be {_shown(likely)}; set format_details.delimiter to it"
+
+    def _read_header(self, splitter: Splitter) -> _Header | None:
+        while (batch := splitter.take(1)) and all(map(_is_blank, batch[1])):
+            pass
+        if not batch:
+            return None
+        (raw,), (cells,), (line,) = batch
+        if self._header and self._header.raw == raw:
+            return self._header
+        if len(raw) > _MAX_HEADER_BYTES:
+            raise BadMessage(too_large("the header", _MAX_HEADER_BYTES))
+        text = raw.decode(self._dialect.encoding, "replace")
+        if isinstance(cells, Fault):
+            hint = cells is self._dialect.bad_quoting and self._other_delimiter(text)
+            raise BadMessage(malformed(cells.reason, hint, "the header cannot be read") if hint else cells)
+        names = tuple(map(header_key, cells))
+        if self._header_fault(names, [text]):
+            texts = [text]
+            following, _, numbers = splitter.take(_TITLE_LINES) or ([], [], [])
+            for later, number in zip(following, numbers, strict=True):
+                texts += [*repeat("", number - line - len(texts)), later.decode(self._dialect.encoding, "replace")]
+            raise BadMessage(self._header_fault(names, texts, line) or self._dialect.bad_text)
+        self._header = _Header(raw, names, self._context | {"header": text})
+        return self._header
+
+    def _header_fault(self, names: tuple[str, ...], texts: list[str], line: int = 1) -> Fault | None:
+        """`texts` are the lines from `line` on, in case the real header is further down."""
+        if twice := [name for name, count in Counter(names).items() if count > 1 and name in self._wanted]:
+            return malformed(f'the header names "{twice[0]}" twice', "rename one, or map columns by from_input_index")
+        if not self._needs_names or not self._wanted.isdisjoint(names):
+            return None
+        hint = "the first line must name the columns; without a header, map them by from_input_index"
+        for number, text in enumerate(texts, line):
+            for delimiter in self._dialect.delimiter + DELIMITERS:
+                words = {header_key(word) for word in re.split(f"[{re.escape(delimiter + self._dialect.quote)}]", text)}
+                if self._wanted.isdisjoint(words):
+                    continue
+                hints = [self._other_delimiter(text)] if delimiter != self._dialect.delimiter else []
+                if number > line:
+                    hints.append(f"the header seems to be on line {number}, under a title line")
+                    hints.append(f"set format_details.skip_head to {number - 1}")
+                return malformed("the header names none of the transform's columns", "; ".join(hints) or hint)
+        return malformed("the header names none of the transform's columns", hint)
+
+
+def _is_blank(row: Cells | Fault) -> bool:
+    return not isinstance(row, Fault) and not any(map(str.strip, row))
+
+
+def _shown(delimiter: str) -> str:
+    return jsontext.encode(delimiter).decode()
