@@ -1,0 +1,40 @@
+# Every target sets up what it needs in .venv. ARGS goes to the command: make test ARGS="-k replay"
+
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+
+.PHONY: demo test lint bench bench-peers soak
+
+demo: .venv/.base
+	$(BIN)/stream-ingest demo $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+bench-peers: .venv/.dev
+	$(BIN)/python -m tests.benchmarks.peers $(ARGS)
+
+soak: .venv/.dev
+	$(BIN)/python -m tests.soak $(ARGS)
+
+$(BIN)/pip:
+	$(or $(PYTHON),$(error Python 3.11 or later is needed; install it, or name it: make PYTHON=/path/to/python)) -m venv .venv
+
+.venv/.base: pyproject.toml | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	@touch $@ .venv/.base
