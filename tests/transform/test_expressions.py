@@ -2,7 +2,7 @@ import json
 import random
 import re
 import warnings
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -179,6 +179,7 @@ def test_raw_input_keeps_every_digit_and_adds_as_numbers():
 
 def test_a_time_with_no_zone_is_utc():
     assert evaluate("format(a, 'HH XXX')", a=datetime(2025, 1, 1, 5)) == "05 Z"
+    assert evaluate("a == '2025-01-01'", a=date(2025, 1, 1)) is True
 
 
 def test_a_time_column_is_a_date_and_keeps_its_digits_as_text():

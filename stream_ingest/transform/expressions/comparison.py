@@ -1,7 +1,7 @@
 """Equality and order between values of any two kinds. A CSV field and its JSON twin compare alike."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import date
 from decimal import Decimal
 from typing import Any
 
@@ -33,7 +33,7 @@ def equal(a: Any, b: Any) -> bool:
         return a.keys() == b.keys() and all(equal(value, b[key]) for key, value in a.items())
     if bool in kinds:
         return read_truth(a) is read_truth(b)
-    if isinstance(a, datetime) or isinstance(b, datetime):
+    if isinstance(a, date) or isinstance(b, date):
         return _order(a, b, "==") == 0
     x, y = _numbers(a, b) or (a, b)
     return bool(x == y)
@@ -47,7 +47,7 @@ def _order(a: Any, b: Any, where: str) -> int | None:
         a, b = numbers
     elif a.__class__ is not b.__class__ and (is_blank(a) or is_blank(b)):
         return None
-    elif isinstance(a, datetime) or isinstance(b, datetime):
+    elif isinstance(a, date) or isinstance(b, date):
         # By difference, since Python compares two times of one zone by their wall clocks.
         a, b = to_date(a, where) - EPOCH, to_date(b, where) - EPOCH  # type: ignore[operator]
     elif a.__class__ is not b.__class__ or a.__class__ not in (str, bool):
