@@ -24,6 +24,7 @@ Encoding: TypeAlias = Literal["utf-8", "base64"]
 Headers: TypeAlias = list[tuple[str, bytes | None]]
 
 # A struct made per transform: column i is attribute `c<i>`, and it encodes as JSON under the columns' names.
+# Its class has the transform's `document`, `key_of(row)` for its unique key and `primary_of(row)` for its time.
 Row: TypeAlias = Any
 
 RECORD_VERSION = 1
@@ -147,6 +148,11 @@ class Messages(msgspec.Struct, gc=False):
     keys: list[bytes | None]
     timestamps: list[int]
     headers: list[Headers | None]
+
+    def part(self, start: int, end: int) -> "Messages":
+        if start == 0 and end == len(self.values):
+            return self
+        return Messages(self.topic, self.partition, *(part[start:end] for part in msgspec.structs.astuple(self)[2:]))
 
     def origin(self, index: int) -> Origin:
         origin = Origin(self.topic, self.partition, self.offsets[index], None, self.timestamps[index])

@@ -7,6 +7,7 @@ import sys
 
 import typer
 
+from stream_ingest.cli import check, demo, infer, run, runs, trial
 from stream_ingest.cli.common import say
 from stream_ingest.errors import Outage, RunError, SetupError
 
@@ -17,6 +18,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # They would print local variables, secrets among them.
     rich_markup_mode=None,
 )
+app.command()(demo.demo)
+app.command()(run.run)
+app.command("try")(trial.try_transform)
+app.command()(check.check)
+app.command()(infer.infer)
+app.command()(runs.tables)
+app.command()(runs.runs)
+app.command()(runs.resume)
 
 
 def main() -> None:

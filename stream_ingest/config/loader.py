@@ -36,7 +36,7 @@ _RESERVED_PROPERTIES = {
 
 
 def load_config(path: Path, group: str | None = None) -> Config:
-    """`group` replaces the file's consumer group."""
+    """`group` replaces the file's consumer group. The rejects topic stays that of the file's own."""
     try:
         fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -44,12 +44,13 @@ def load_config(path: Path, group: str | None = None) -> Config:
     except ValueError as error:
         raise SetupError(f"{path}: not valid TOML: {error}") from error
     problems: list[str] = []
-    fields = _expand(fields, problems) | ({"group": group} if group else {})
-    problems += _structure_problems(fields, Config, "")
+    fields = _expand(fields, problems)
+    problems += _structure_problems(fields | ({"group": group} if group else {}), Config, "")
     if not problems:
         fields["tables"] = [fields.get("defaults", {}) | table for table in fields["tables"]]
         config = msgspec.convert(fields, Config, strict=False)
         _complete(config, path.parent)
+        config.group = group or config.group
         problems += [*_kafka_problems(config), *_table_problems(config)]
     if problems:
         raise SetupError(*(f"{path}: {problem}" for problem in problems))

@@ -1,1 +1,12 @@
-"""Where rows and rejects are delivered."""
+"""Where good rows go: a Kafka topic or a PostgreSQL table."""
+
+from stream_ingest.config import Config, Table
+from stream_ingest.outputs.kafka import KafkaOutput
+from stream_ingest.outputs.output import Output, Position
+from stream_ingest.outputs.sender import Sender
+
+__all__ = ["Output", "Position", "Sender", "new_output"]
+
+
+def new_output(config: Config, table: Table, sender: Sender) -> Output:
+    return KafkaOutput(table, sender)

@@ -1,0 +1,176 @@
+"""The producer, and the transaction in which rows, rejects and offsets commit together."""
+
+import contextlib
+import operator
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import islice, repeat
+from typing import Any
+
+import msgspec
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import ResourceType  # type: ignore[attr-defined]
+
+from stream_ingest import clients
+from stream_ingest.config import Config
+from stream_ingest.errors import Outage, SetupError
+from stream_ingest.outputs.output import Position
+from stream_ingest.outputs.topics import TopicRules, describe, topic_rules, written_topics
+
+_INIT_SECONDS = 10
+_PATIENCE_SECONDS = 60
+_LARGEST_MESSAGE = 16 * 2**20  # Half the producer's queue.
+_USE_AT_LEAST_ONCE = 'or set delivery = "at-least-once", under which a crash can repeat rows'
+
+
+class Sender:
+    """Without a transactional id it is at least once: the same calls, but an abort takes nothing back."""
+
+    def __init__(self, config: Config, transactional_id: str | None) -> None:
+        self._config, self._id = config, transactional_id
+        self._producer: Producer | None = None
+        self._open = False
+        self._failures: list[KafkaError] = []
+        self.rules: dict[str, TopicRules] = {}
+
+    @property
+    def is_connected(self) -> bool:
+        return self._producer is not None
+
+    def connect(self) -> None:
+        """Fences any earlier owner of the id, and settles its open transaction. Raises Outage or SetupError."""
+        config = self._config
+        given = clients.producer_properties(config)
+        ceiling = int(given.get("message.max.bytes", _LARGEST_MESSAGE))
+        self.rules = {
+            topic: rules._replace(max_bytes=min(rules.max_bytes, ceiling))
+            for topic, rules in topic_rules(config, written_topics(config)).items()
+        }
+        self._failures = failures = []
+        own = {
+            "message.max.bytes": max(1000, *(rules.max_bytes for rules in self.rules.values())),
+            # A broker applies its limit to whole batches.
+            "batch.size": min(int(given.get("batch.size", 1_000_000)), *map(self.room, self.rules)),
+            "on_delivery": lambda error, _: failures.append(error) if not failures else None,
+        }
+        kafka = config.kafka | {"producer": config.kafka["producer"] | own}
+        producer = clients.new_producer(msgspec.structs.replace(config, kafka=kafka), self._id)
+        if self._id:
+            try:
+                producer.init_transactions(_INIT_SECONDS)
+            except KafkaException as error:
+                raise self._explain_refusal(error.args[0]) from error
+        self._producer = producer
+
+    def _explain_refusal(self, error: KafkaError) -> Exception:
+        if error.code() in (KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION):
+            return SetupError(f"this broker has no transactions; use Apache Kafka 2.5 or later, {_USE_AT_LEAST_ONCE}")
+        if error.code() in (KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED):
+            return SetupError(f'not allowed to use the transactional id "{self._id}"; grant Write and Describe on it')
+        if error.code() == KafkaError.INVALID_TRANSACTION_TIMEOUT:
+            return SetupError('"transaction.timeout.ms" is above the broker\'s transaction.max.timeout.ms; lower it')
+        cluster = clients.connect(self._config)
+        [settings] = describe(self._config, ResourceType.BROKER, [str(next(iter(cluster.brokers)))]).values()
+        copies = int(settings.get("transaction.state.log.replication.factor", 1))
+        if "__transaction_state" not in cluster.topics and copies > len(cluster.brokers):
+            return SetupError(
+                f"this cluster cannot start transactions: their log needs {copies} brokers, and it has "
+                f"{len(cluster.brokers)}; lower the brokers' transaction.state.log.replication.factor and "
+                f"transaction.state.log.min.isr, {_USE_AT_LEAST_ONCE}"
+            )
+        return Outage("broker", f"transactions did not start: {error.str()}")
+
+    def room(self, topic: str) -> int:
+        """The most bytes of key, value and headers in one message, leaving some for framing and for compression."""
+        limit = self.rules[topic].max_bytes
+        return limit - 256 - limit // 500
+
+    def send(self, topic: str, values: list[bytes | None] | list[bytes], *details: Sequence[Any]) -> None:
+        """`details` is empty, or a list each of keys, timestamps and headers."""
+        producer = self._begin()
+        start, deadline = 0, time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            unsent = iter(values[start:])
+            arguments: list[Any] = [repeat(topic), unsent]
+            if details:
+                keys, timestamps, headers = (islice(detail, start, None) for detail in details)
+                arguments += (keys, repeat(-1), repeat(None), repeat(None), timestamps, headers)
+            try:
+                deque(map(producer.produce, *arguments), 0)  # Positional and in C: a fifth of a keyword call's cost.
+                break
+            except BufferError:
+                start = len(values) - operator.length_hint(unsent) - 1
+                producer.poll(0.005)
+                if time.monotonic() > deadline:
+                    raise Outage("broker", f"{topic} took no messages for {_PATIENCE_SECONDS} s") from None
+        producer.poll(0)
+
+    def send_rejects(self, records: list[bytes]) -> None:
+        if records:
+            self.send(self._config.rejects.topic, records)
+
+    def commit(self, positions: Sequence[Position] = (), consumer: Consumer | None = None, member: Any = None) -> None:
+        """`member` is the consumer's group metadata from when it still surely owned these partitions."""
+        offsets = [TopicPartition(*position) for position in positions]
+        producer = self._begin()
+        if self._id:
+            if offsets:
+                _until_answered(lambda: producer.send_offsets_to_transaction(offsets, member))
+            _until_answered(producer.commit_transaction)
+        else:
+            if producer.flush(_PATIENCE_SECONDS):
+                raise Outage("broker", f"messages were not acknowledged in {_PATIENCE_SECONDS} s")
+            if self._failures:
+                raise KafkaException(self._failures[0])
+            if consumer is not None and offsets:  # Last, so that a crash above repeats rows and loses none.
+                for result in consumer.commit(offsets=offsets, asynchronous=False) or ():
+                    if result.error:
+                        raise KafkaException(result.error)
+        self._open = False
+
+    def abort(self) -> KafkaError | None:
+        """Returns the first failed delivery, if any. Afterwards `connect` may be needed again."""
+        if (producer := self._producer) is None or not self._open:
+            return None
+        self._open = False
+        producer.poll(0)
+        failure = next(iter(self._failures), None)
+        try:
+            if self._id:
+                producer.abort_transaction(_INIT_SECONDS)
+            if self._id and not failure:
+                self._failures.clear()  # An abort fails the messages that were still queued.
+                return None
+        except KafkaException:
+            pass  # The next owner of the id aborts it.
+        self.close()
+        return failure
+
+    def close(self) -> None:
+        if (producer := self._producer) is not None:
+            self._producer = None
+            with contextlib.suppress(KafkaException):
+                producer.purge(blocking=False)
+                producer.poll(0)
+
+    def _begin(self) -> Producer:
+        if self._producer is None:
+            raise Outage("broker", "not connected")
+        if not self._open:
+            self._open = True
+            if self._id:
+                self._producer.begin_transaction()
+        return self._producer
+
+
+def _until_answered(call: Callable[[], None]) -> None:
+    """A call that timed out goes on in the background, so it is repeated and never taken to have failed."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return call()
+        except KafkaException as error:
+            if not error.args[0].retriable() or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)

@@ -1,0 +1,187 @@
+"""A few thousand consecutive input rows, and what became of each."""
+
+import bisect
+import hashlib
+import time
+from collections import defaultdict
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import msgspec
+
+from stream_ingest.config import Table
+from stream_ingest.decode.records import Records
+from stream_ingest.model import RECORD_VERSION, Fault, Origin, Outcome, Reject, Row, to_text
+from stream_ingest.pipeline.sources import Carriers
+from stream_ingest.transform.automatic import Scope
+from stream_ingest.transform.transform import Results, Transform
+
+DELETE: Row = msgspec.Raw(b"null")  # Stands in `rows` for a tombstone that is passed on.
+
+_FULL_ROWS = 4096
+_FULL_BYTES = 4 * 2**20
+
+
+class Stamp(NamedTuple):
+    """Who rejects. A run keeps its name through restarts, and each start is an instance of it."""
+
+    group: str
+    run: str
+    instance: str = ""
+
+
+class Reading(msgspec.Struct, eq=False, gc=False):
+    """How some records are to be read."""
+
+    transform: Transform | None
+    form: type | None = None
+    names: tuple[str, ...] = ()
+    context: dict[str, str] = {}
+
+
+def format_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{int(seconds * 1000) % 1000:03d}Z"
+
+
+class Batch:
+    """Its lists run side by side, an entry per input row. A message that gave no rows has an entry too."""
+
+    def __init__(self, table: Table, source: Carriers) -> None:
+        self.table, self.source = table, source
+        self.carriers: list[int] = []  # Indexes into `source`, ascending.
+        self.numbers: list[int | None] = []  # The row's place in its message or file; None for a whole message.
+        self.raws: list[bytes] = []
+        self.rows: list[Row] = []  # None where the row is not published.
+        self.faults: dict[int, Fault | None] = {}  # Why not. None for a row that is skipped.
+        self.warnings: dict[int, Fault] = {}
+        self._readings: list[Reading] = []
+        self._kinds: set[tuple[Any, ...]] = set()
+        self._bytes = 0
+        self._now = 0.0
+
+    def __len__(self) -> int:
+        return len(self.raws)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.raws) >= _FULL_ROWS or self._bytes >= _FULL_BYTES
+
+    def add_singles(self, first: int, payloads: list[Any], records: list[Any], readings: list[Reading]) -> None:
+        """Consecutive messages of one row each."""
+        self.carriers += range(first, first + len(records))
+        self.numbers += [0] * len(records)
+        self.raws += payloads
+        self.rows += records
+        self._readings += readings
+        uniform = readings.count(readings[0]) == len(readings)
+        self._kinds.update((r.transform, r.form, r.names) for r in (readings[:1] if uniform else set(readings)))
+
+    def add_records(self, transform: Transform, records: Records, carrier: int | None, first_number: int) -> None:
+        """Rows of one carrier or, where that is None, of one carrier each."""
+        start, count = len(self.raws), len(records.raws)
+        form = next((value.__class__ for value in records.values if value is not None), None)
+        self.carriers += range(start, start + count) if carrier is None else repeat(carrier, count)
+        self.numbers += range(first_number, first_number + count)
+        self.raws += records.raws
+        self.rows += records.values
+        self._readings += [Reading(transform, form, records.names, records.context)] * count
+        self._kinds.add((transform, form, records.names))
+        self._bytes += sum(map(len, records.raws))
+        for index, fault in records.faults.items():
+            self.faults[start + index] = fault
+
+    def add_whole(self, transform: Transform | None, carrier: int, raw: bytes, fate: Fault | Row | None) -> None:
+        """A message that gave no rows: it is rejected, skipped (None) or a DELETE."""
+        if fate is not DELETE:
+            self.faults[len(self.raws)] = fate
+        self.carriers.append(carrier)
+        self.numbers.append(None)
+        self.raws.append(raw)
+        self.rows.append(DELETE if fate is DELETE else None)
+        self._readings.append(Reading(transform))
+        self._kinds.add((transform, None, ()))
+
+    def transform(self, scope: Scope) -> "Batch":
+        """Replace each record in `rows` with its row."""
+        self._now = scope.now
+        if len(self._kinds) == 1 and not self.faults and (only := self._readings[0]).transform and only.form:
+            self.rows, self.faults, self.warnings = only.transform.apply(self.rows, only.names, scope)
+            return self
+        groups = defaultdict(list)
+        for index, reading in enumerate(self._readings):
+            if reading.form and index not in self.faults:
+                groups[reading.transform, reading.form, reading.names].append(index)
+        for (transform, _, names), indexes in groups.items():
+            assert transform
+            self._scatter(indexes, transform.apply([self.rows[index] for index in indexes], names, scope))
+        return self
+
+    def _scatter(self, indexes: list[int], results: Results) -> None:
+        for index, row in zip(indexes, results.rows, strict=True):
+            self.rows[index] = row
+        self.faults.update({indexes[at]: fault for at, fault in results.faults.items()})
+        self.warnings.update({indexes[at]: fault for at, fault in results.warnings.items()})
+
+    def refuse(self, index: int, fault: Fault | None) -> None:
+        """Reject a row that a later step cannot take or, with None, skip it."""
+        self.rows[index] = None
+        self.faults[index] = fault
+        self.warnings.pop(index, None)
+
+    def cut_after(self, carrier: int) -> None:
+        """Forget every row of later carriers."""
+        end = bisect.bisect_right(self.carriers, carrier)
+        for entries in (self.carriers, self.numbers, self.raws, self.rows, self._readings):
+            del entries[end:]
+        self.faults = {index: fault for index, fault in self.faults.items() if index < end}
+        self.warnings = {index: fault for index, fault in self.warnings.items() if index < end}
+
+    def origin(self, index: int) -> Origin:
+        origin = self.source.origin(self.carriers[index])
+        origin.row, origin.context = self.numbers[index], self._readings[index].context
+        return origin
+
+    def rejects(self, stamp: Stamp) -> list[Reject]:
+        """The records of its rejects and warnings, in input order."""
+        when = format_time(self._now)
+        return [
+            self._record(index, fault, "nulled" if index in self.warnings else "rejected", stamp, when)
+            for index, fault in sorted((self.faults | self.warnings).items())
+            if fault
+        ]
+
+    def _record(self, index: int, fault: Fault, outcome: Outcome, stamp: Stamp, when: str) -> Reject:
+        table, reading, raw = self.table, self._readings[index], self.raws[index]
+        origin = self.origin(index)
+        document = reading.transform and reading.transform.document
+        text, encoding = to_text(raw)
+        return Reject(
+            version=RECORD_VERSION,
+            id=_identify(stamp.group, table, outcome, origin, raw),
+            time=when,
+            group=stamp.group,
+            run=stamp.run,
+            instance=stamp.instance,
+            project=table.project,
+            table=table.name,
+            project_id=table.project_id or "",
+            table_id=table.table_id or "",
+            transform=document.name if document else "",
+            transform_id=document.id if document and not document.is_default else "",
+            transform_hash=document.hash if document else "",
+            outcome=outcome,
+            stage=fault.stage,
+            code=fault.code,
+            reason=fault.reason,
+            errors=fault.errors,
+            origin=origin,
+            raw=text,
+            raw_encoding=encoding,
+        )
+
+
+def _identify(group: str, table: Table, outcome: Outcome, origin: Origin, raw: bytes) -> str:
+    """The outcome counts, because a replayed reject may leave a warning about the very same bytes."""
+    place = (origin.topic, origin.partition, origin.offset, origin.file, origin.row, origin.timestamp)
+    prefix = msgspec.json.encode((group, table.project, table.name, outcome, place))
+    return hashlib.sha256(prefix + raw).hexdigest()[:24]

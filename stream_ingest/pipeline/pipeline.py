@@ -1,0 +1,207 @@
+"""One table's way from bytes to batches."""
+
+import hashlib
+import itertools
+import time
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, BinaryIO
+
+from stream_ingest.config import Table
+from stream_ingest.decode.records import Records, SchemaLookup
+from stream_ingest.errors import Outage, suggest
+from stream_ingest.model import TRANSFORM_HEADER, BadMessage, Fault, Headers, Messages, Reject, to_bytes, whole_fault
+from stream_ingest.pipeline.batch import DELETE, Batch, Reading
+from stream_ingest.pipeline.readers import Reader, load_readers
+from stream_ingest.pipeline.sources import FileLines, StoredOrigins
+from stream_ingest.transform.automatic import Scope
+from stream_ingest.transform.verdict import unhandled
+
+# Stands for headers that the Kafka client cannot hand over, because a name is not UTF-8.
+UNREADABLE_HEADERS: Headers = [("x-stream-ingest-unreadable-headers", None)]
+
+_SMALL_BAGGAGE = 1024
+
+
+class Pipeline:
+    def __init__(self, table: Table, schemas: SchemaLookup | None = None, now: Callable[[], float] = time.time) -> None:
+        """Loads the table's transforms. Raises SetupError."""
+        self.table, self._now = table, now
+        self.readers = load_readers(table, now, schemas)
+        self.documents = [reader.transform.document for reader in self.readers.values()]
+        self.hash = hashlib.sha256(" ".join(sorted(d.hash for d in self.documents)).encode()).hexdigest()[:8]
+        self._default = next((self.readers[d.name] for d in self.documents if d.is_default), None)
+
+    def process(self, messages: Messages) -> Iterator[Batch]:
+        """Every message has at least one entry in the batches. Raises Outage."""
+        scope = self._scope(topic=messages.topic)
+        received, payloads = messages.headers, messages.values
+        if self.table.drop_headers:
+            messages.headers = [self._without_dropped(headers) for headers in received]
+        records, readings = self._read_singles(payloads, received)
+        batch, start = Batch(self.table, messages), 0
+        others = [] if all(records) else [index for index, record in enumerate(records) if record is None]
+        for index in (*others, len(records)):
+            if start < index:
+                batch.add_singles(start, payloads[start:index], records[start:index], readings[start:index])
+            if index < len(records):
+                reader = self._choose(received[index])
+                batch = yield from self._split(batch, index, payloads[index], received[index], reader, scope)
+            start = index + 1
+        if len(batch):
+            yield batch.transform(scope)
+
+    def process_file(
+        self, file: BinaryIO, name: str, transform: str | None = None, timestamp: int | None = None
+    ) -> Iterator[Batch]:
+        """Each row is its own carrier. Where the rest cannot be read, the last batch rejects the file as a whole."""
+        reader, number = self.reader(transform), 0
+        if isinstance(reader, Fault):
+            raise BadMessage(reader)
+        try:
+            for records in reader.decoder.stream(file):
+                if records.raws:
+                    batch = Batch(self.table, FileLines(name, records.lines or [None] * len(records.raws), timestamp))
+                    batch.add_records(reader.transform, records, None, number)
+                    number += len(batch)
+                    yield batch.transform(self._scope(file=name))
+        except BadMessage as error:
+            # A file's bytes are kept for replay only if none of its rows is out, and it would fit a message.
+            whole = not number and file.seekable() and file.seek(0, 2) <= self.table.max_decompressed_bytes
+            batch = Batch(self.table, FileLines(name, [None], timestamp))
+            batch.add_whole(reader.transform, 0, file.read() if whole and not file.seek(0) else b"", error.fault)
+            yield batch.transform(self._scope(file=name))
+
+    def process_rejects(self, rejects: list[Reject], transform: str | None = None) -> Iterator[Batch]:
+        """Carrier i is `rejects[i]`. Each goes through `transform`, or else the one that refused it."""
+        source = StoredOrigins([reject.origin for reject in rejects])
+        places = itertools.groupby(enumerate(rejects), lambda pair: (pair[1].origin.topic, pair[1].origin.file))
+        for (topic, file), numbered in places:
+            batch, scope = Batch(self.table, source), self._scope(topic=topic, file=file)
+            for index, reject in numbered:
+                raw, headers = to_bytes(reject.raw, reject.raw_encoding), source.headers[index]
+                name = transform or (reject.transform if reject.transform_id else None)
+                reader = self.reader(name) if name else self._choose(headers)
+                if reject.origin.row is None or isinstance(reader, Fault):
+                    batch = yield from self._split(batch, index, raw, headers, reader, scope)
+                else:
+                    records = _restore(reader, raw, reject.origin.context)
+                    batch.add_records(reader.transform, records, index, reject.origin.row)
+            if len(batch):
+                yield batch.transform(scope)
+
+    def reader(self, name: str | None) -> Reader | Fault:
+        """The named transform, or with None the default one."""
+        if reader := self._default if name is None else self.readers.get(name):
+            return reader
+        if name is None:
+            hint = f"send the {TRANSFORM_HEADER} header, or make one transform is_default"
+            return whole_fault("transform", "UNKNOWN_TRANSFORM", "no transform named, and no default", hint)
+        hint = f"the table has {', '.join(self.readers)}{suggest(name[:100], self.readers)}"
+        return whole_fault("transform", "UNKNOWN_TRANSFORM", f'unknown transform "{name[:100]}"', hint)
+
+    def _scope(self, topic: str | None = None, file: str | None = None) -> Scope:
+        table = self.table
+        return Scope(
+            now=self._now(),
+            max_age_days=table.cold_data_max_age_days,
+            max_future_days=table.max_future_days,
+            project=table.project,
+            project_id=table.project_id or "",
+            table=table.name,
+            table_id=table.table_id or "",
+            topic=topic,
+            file=file,
+        )
+
+    def _without_dropped(self, headers: Headers | None) -> Headers | None:
+        return headers and [header for header in headers if header[0] not in self.table.drop_headers]
+
+    def _choose(self, headers: Headers | None) -> Reader | Fault:
+        if headers is UNREADABLE_HEADERS:
+            hint = "fix the producer; replay publishes the rows without the message's headers"
+            return whole_fault("parse", "MALFORMED_RECORD", "a header's name is not UTF-8", hint)
+        name = dict(headers).get(TRANSFORM_HEADER) if headers else None
+        return self.reader(name.decode(errors="replace") if name else None)
+
+    def _read_singles(
+        self, payloads: list[bytes | None], headers: list[Headers | None]
+    ) -> tuple[list[Any], list[Reading]]:
+        """For each message that plainly is one row, its record and how to read it; otherwise the record is None."""
+        names = {name for pairs in filter(None, headers) for name, _ in pairs}
+        if self._default and names.isdisjoint((TRANSFORM_HEADER, UNREADABLE_HEADERS[0][0])):
+            records, reading = _singles(self._default, payloads)
+            return records, [reading] * len(records)
+        chosen = defaultdict(list)
+        for index, pairs in enumerate(headers):
+            if pairs is not UNREADABLE_HEADERS:
+                chosen[dict(pairs).get(TRANSFORM_HEADER) if pairs else None].append(index)
+        records, readings = [None] * len(payloads), [Reading(None)] * len(payloads)
+        for indexes in chosen.values():
+            if isinstance(reader := self._choose(headers[indexes[0]]), Reader):
+                found, reading = _singles(reader, [payloads[index] for index in indexes])
+                for index, record in zip(indexes, found, strict=True):
+                    records[index], readings[index] = record, reading
+        return records, readings
+
+    def _split(
+        self,
+        batch: Batch,
+        carrier: int,
+        payload: bytes | None,
+        headers: Headers | None,
+        reader: Reader | Fault,
+        scope: Scope,
+    ) -> Generator[Batch, None, Batch]:
+        """Add one message's rows, yielding each batch that fills. Returns the batch to go on with."""
+        if not payload:
+            forward = payload is None and self.table.tombstones == "forward"
+            batch.add_whole(None, carrier, b"", DELETE if forward else None)
+            return batch
+        if isinstance(reader, Fault):
+            batch.add_whole(None, carrier, payload, reader)
+            return batch
+        number, fault = 0, None
+        try:
+            pieces = self._open(reader, payload, headers, batch.source.keys[carrier])
+        except BadMessage as error:
+            pieces, fault = iter(()), error.fault
+        except Outage:
+            raise
+        except Exception as error:
+            pieces, fault = iter(()), unhandled(error, "parse")
+        for records in pieces:
+            batch.add_records(reader.transform, records, carrier, number)
+            number += len(records.raws)
+            if batch.is_full:
+                yield batch.transform(scope)
+                batch = Batch(self.table, batch.source)
+        if not number:
+            batch.add_whole(reader.transform, carrier, payload, fault)
+        return batch
+
+    def _open(self, reader: Reader, payload: bytes, headers: Headers | None, key: bytes | None) -> Iterator[Records]:
+        """Raises whatever would refuse the message, before any of its rows is used."""
+        pieces = reader.decoder.split(payload, headers)
+        baggage = len(key or b"") + (sum(len(name) + len(value or b"") for name, value in headers) if headers else 0)
+        if baggage > _SMALL_BAGGAGE:  # Each row leaves with a copy, so a small message could write terabytes.
+            rows = sum(len(records.raws) for records in reader.decoder.split(payload, headers))
+            if rows * baggage > 8 * self.table.max_decompressed_bytes:
+                reason = f"{baggage} bytes of key and headers, repeated on {rows} rows, are too many"
+                hint = "send fewer rows per message, or raise max_decompressed_bytes"
+                raise BadMessage(whole_fault("parse", "LIMIT_EXCEEDED", reason, hint))
+        first = next(pieces, None)
+        return pieces if first is None else itertools.chain((first,), pieces)
+
+
+def _singles(reader: Reader, payloads: list[bytes | None]) -> tuple[list[Any], Reading]:
+    records = reader.decoder.singles(payloads)
+    form = next((record.__class__ for record in records if record is not None), None)
+    return records, Reading(reader.transform, form)
+
+
+def _restore(reader: Reader, raw: bytes, context: dict[str, str]) -> Records:
+    try:
+        return reader.decoder.restore(raw, context)
+    except BadMessage as error:
+        return Records([raw], [None], {0: error.fault}, context=context)

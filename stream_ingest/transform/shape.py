@@ -1,0 +1,85 @@
+"""What a topic's JSON looks like, learned from its rows.
+
+A strict typed decoder for that shape is much faster than building dicts, and what it lets through needs few checks.
+A shape never decides a row's fate: a row that does not fit is read as a dict, and teaches the shape.
+"""
+
+from types import NoneType
+from typing import Any
+
+from stream_ingest.transform.document import Path
+from stream_ingest.transform.loader import UNSAFE_NAME
+
+_MAX_DEPTH = 4
+_MAX_UNREAD_KEYS = 1000  # Keys that are really data, such as user ids, would otherwise grow it without end.
+
+
+class Shape:
+    def __init__(self) -> None:
+        self.kinds: set[type] = set()  # A key that is sometimes missing counts as sometimes null.
+        self.fields: dict[str, Shape] = {}  # In the order they arrive, which is the order msgspec tries them in.
+
+    def learn(self, value: Any, wanted: "Wanted") -> bool:
+        """Widen to cover `value`. Says whether anything changed."""
+        changed = value.__class__ not in self.kinds
+        if value.__class__ is dict and wanted.is_walked:
+            changed |= self._learn_fields(value, wanted)
+        self.kinds.add(value.__class__)
+        return changed
+
+    def _learn_fields(self, value: dict[str, Any], wanted: "Wanted") -> bool:
+        changed = not value.keys() <= self.fields.keys() and self._add_fields(value, wanted)
+        for key, field in self.fields.items():
+            changed |= field.learn(value.get(key), wanted.inside(key))
+        return changed
+
+    def _add_fields(self, value: dict[str, Any], wanted: "Wanted") -> bool:
+        room = _MAX_UNREAD_KEYS + len(wanted.fields) - len(self.fields)
+        following: dict[str | None, list[str]] = {}
+        previous = None
+        for key in value:
+            if key in self.fields:
+                previous = key
+            elif (room > 0 or key in wanted.fields) and len(key) < 256 and not UNSAFE_NAME.search(key):
+                following.setdefault(previous, []).append(key)
+                room -= 1
+        merged = {}
+        for known in (None, *self.fields):
+            if known is not None:
+                merged[known] = self.fields[known]
+            for key in following.get(known, ()):
+                merged[key] = Shape()
+                if dict in self.kinds:
+                    merged[key].kinds.add(NoneType)
+        self.fields = merged
+        return bool(following)
+
+
+class Wanted:
+    """The part of a row that a transform reads."""
+
+    def __init__(self, depth: int = 0) -> None:
+        self.depth = depth
+        self.whole = False
+        self.exact = False  # Some reader needs a number's own digits, which a float would lose.
+        self.integers = False  # Some reader tells 1 from 1.0.
+        self.fields: dict[str, Wanted] = {}
+
+    def add(self, path: Path, exact: bool, integers: bool) -> None:
+        if path and isinstance(path[0], str):
+            self.fields.setdefault(path[0], Wanted(self.depth + 1)).add(path[1:], exact, integers)
+        else:
+            self.whole = True
+            self.exact |= exact or bool(path)
+            self.integers |= integers
+
+    def inside(self, key: str) -> "Wanted":
+        return self.fields.get(key) or _UNREAD
+
+    @property
+    def is_walked(self) -> bool:
+        """Whether an object here is decoded into a struct of its own."""
+        return not self.whole and self.depth < _MAX_DEPTH and (self.depth == 0 or bool(self.fields))
+
+
+_UNREAD = Wanted(_MAX_DEPTH)

@@ -1,0 +1,116 @@
+"""Writes the code that turns one source value into its column's value.
+
+A type's meaning lives in its reader. This code only avoids the call where the answer is plain without it.
+"""
+
+import contextlib
+import re
+from collections.abc import Callable
+from types import NoneType
+from typing import Any
+
+from stream_ingest.transform.access import Kinds
+from stream_ingest.transform.document import INTEGER_RANGES, DataType
+from stream_ingest.transform.problems import BadValue
+from stream_ingest.transform.source import Source
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
+_FRACTIONAL = re.compile(r"-?[0-9]+[.eE][-+.eE0-9]+")
+_COMMON_TEXTS = {
+    **dict.fromkeys(INTEGER_RANGES, tuple(map(str, range(1000)))),
+    "boolean": ("true", "false", "True", "False", "TRUE", "FALSE", "t", "f", "yes", "no", "0", "1"),
+    "double": ("0",),
+}
+
+
+def takes_floats(datatype: DataType) -> bool:
+    """Whether a JSON number may reach this column as a float, without its digits."""
+    plain = datatype.type == "double" and not datatype.limits
+    return plain and not any(map(_FRACTIONAL.fullmatch, datatype.null_values))
+
+
+def null_integers(datatype: DataType) -> list[int]:
+    return sorted(int(text) for text in datatype.null_values if _INTEGER.fullmatch(text))
+
+
+class Shortcuts:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._answers: dict[str, dict[str, Any]] = {}
+
+    def convert(self, name: str, kinds: Kinds, position: int, datatype: DataType, read: Callable[[Any], Any]) -> None:
+        """Convert the variable `name` in place. A value that fails becomes None and is added to `bad`."""
+        call = [
+            "try:",
+            f"    {name} = {self._source.bind(read, 'read')}({name})",
+            "except BadValue as error:",
+            f"    bad += (({position}, {name}, error.with_traceback(None)),)",
+            f"    {name} = None",
+        ]
+        cases = {} if datatype.limits else self._cases(name, kinds, datatype, read, call)
+        cases = {kind: lines for kind, lines in cases.items() if kinds is None or kind in kinds}
+        branches = [
+            (f"{name} is None" if kind is NoneType else f"{name}.__class__ is {kind.__name__}", lines)
+            for kind, lines in cases.items()
+        ]
+        if kinds is None or kinds - cases.keys():
+            branches.append(("", call))
+        if any(lines for _, lines in branches):
+            self._source.add(*_chain(branches))
+
+    def _cases(
+        self, name: str, kinds: Kinds, datatype: DataType, read: Callable[[Any], Any], call: list[str]
+    ) -> dict[type, list[str]]:
+        """For each class of value that has a shortcut, its lines. The likeliest class comes first."""
+        empty = self._source.bind(read(None), "default")
+        cases: dict[type, list[str]] = {}
+        if datatype.type == "string":
+            nulls = sorted(datatype.null_values | ({""} if datatype.default is not None else set()))
+            cases[str] = _chain([(self._among(name, nulls), [f"{name} = {empty}"]), ("", [])]) if nulls else []
+        elif datatype.type in INTEGER_RANGES:
+            low, high = INTEGER_RANGES[datatype.type]
+            unusual = [f"not {low} <= {name} <= {high}", self._among(name, null_integers(datatype))]
+            cases[int] = _chain([(" or ".join(filter(None, unusual)), call), ("", [])])
+            digits = f"len({name}) < {len(str(high))} and {name}.isdigit() and {name}.isascii()"
+            cases[str] = _chain([self._known(name, datatype, read), (digits, [f"{name} = int({name})"]), ("", call)])
+        elif datatype.type == "double":
+            if takes_floats(datatype) and kinds is not None:  # Then JSON's decoder made it, so it is finite.
+                cases[float] = []
+            elif not datatype.null_values:
+                cases[float] = _chain([(f"{name} - {name}", call), ("", [])])  # Zero unless infinite or NaN.
+            cases[str] = _chain([self._known(name, datatype, read), ("", call)])
+        elif datatype.type == "boolean":
+            if not datatype.null_values & {"true", "false"}:
+                cases[bool] = []
+            cases[str] = _chain([self._known(name, datatype, read), ("", call)])
+        elif datatype.default is None:
+            return {NoneType: []} if empty == "None" else {}
+        cases[NoneType] = [] if empty == "None" else [f"{name} = {empty}"]
+        return cases
+
+    def _among(self, name: str, values: list[Any]) -> str:
+        if len(values) > 3:
+            return f"{name} in {self._source.bind(frozenset(values), 'nulls')}"
+        return " or ".join(f"{name} == {value!r}" for value in values)  # Cheaper than hashing a fresh string.
+
+    def _known(self, name: str, datatype: DataType, read: Callable[[Any], Any]) -> tuple[str, list[str]]:
+        """The branch that looks up the reader's answers for common texts and for every null value."""
+        key = repr(datatype)
+        if key not in self._answers:
+            answers = self._answers[key] = {}
+            for text in ("", *datatype.null_values, *_COMMON_TEXTS[datatype.type]):
+                with contextlib.suppress(BadValue):
+                    answers[text] = read(text)
+        known = self._source.bind(self._answers[key], "known")
+        return f"{name} in {known}", [f"{name} = {known}[{name}]"]
+
+
+def _chain(branches: list[tuple[str, list[str]]]) -> list[str]:
+    """An if/elif/else statement. The last branch is the else, whatever its condition."""
+    *tested, (_, otherwise) = branches
+    if not tested:
+        return otherwise
+    lines = []
+    for number, (condition, body) in enumerate(tested):
+        lines += [f"{'elif' if number else 'if'} {condition}:", *(f"    {line}" for line in body or ["pass"])]
+    return lines + (["else:", *(f"    {line}" for line in otherwise)] if otherwise else [])
