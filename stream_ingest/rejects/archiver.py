@@ -4,13 +4,17 @@ import logging
 import threading
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from time import monotonic
+
+from confluent_kafka.admin import AdminClient
 
 from stream_ingest import clients, metrics
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage, RunError
 from stream_ingest.rejects.broker import TopicState, topic_state
 from stream_ingest.rejects.lane import Lane
+from stream_ingest.rejects.prune import plan_prune
 from stream_ingest.rejects.session import Session, SessionOver
 from stream_ingest.rejects.store import Store
 
@@ -55,7 +59,6 @@ class Archiver:
             self.failure = error
 
     def _run(self) -> None:
-        self._admin = clients.new_admin(self._config)
         while not self._stopping.wait(self._backoff):
             try:
                 self._file_stranded()
@@ -71,6 +74,10 @@ class Archiver:
         while self._stranded:
             self._stranded[-1].file()
             self._stranded.pop()
+
+    @cached_property
+    def _admin(self) -> AdminClient:
+        return clients.new_admin(self._config)
 
     def _state(self) -> TopicState | None:
         self._admin.poll(0)  # Serves its log, and the renewal of OAuth tokens.
@@ -162,8 +169,6 @@ class Archiver:
             threading.Thread(target=self._guarded, args=(self._prune,), name="prune", daemon=True).start()
 
     def _prune(self) -> None:
-        from stream_ingest.rejects.prune import plan_prune
-
         age = timedelta(days=min(self._config.rejects.retention_days or 0, 365_000))
         try:
             plan = plan_prune(self._store, self._config, datetime.now(UTC) - age)

@@ -62,7 +62,7 @@ def _rejects(key: str, data: bytes, group: str, table: Table) -> list[Reject]:
             continue
         # An object is one row. Text is what Hydrolix could not split, so it is read again as a whole message.
         is_row = row.startswith(b"{")
-        raw, encoding = (msgspec.json.decode(row, type=str), "utf-8") if row.startswith(b'"') else to_text(row)
+        raw, encoding = to_text(msgspec.json.decode(row, type=str).encode() if row.startswith(b'"') else row)
         rejects.append(
             Reject(
                 version=RECORD_VERSION,

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from heapq import nlargest
+from itertools import chain
 from time import monotonic
 
 from confluent_kafka import Consumer, KafkaError, TopicPartition
@@ -39,11 +41,17 @@ def unfiled_marks(config: Config, table: str | None = None) -> set[str]:
     return set(map(mark_key, filter(wanted.matches, read_unfiled(config))))
 
 
-def read_recent(config: Config, state: TopicState, offsets: int) -> Iterator[Reject]:
-    """The records in the last so many offsets of each partition."""
+def read_latest(config: Config, state: TopicState, wanted: Filter, count: int) -> list[Reject]:
+    """The last so many matching records on the topic, oldest first. It reads back in ever longer stretches."""
+    latest: list[Reject] = []
+    ends, stretch = state.high, 2 * count
     with closing(_consumer(config)) as consumer:
-        starts = {partition: max(low, state.high[partition] - offsets) for partition, low in state.low.items()}
-        yield from _read(config, consumer, starts, state.high)
+        while len(latest) < count and ends != state.low:
+            starts = {partition: max(low, ends[partition] - stretch) for partition, low in state.low.items()}
+            matching = filter(wanted.matches, _read(config, consumer, starts, ends))
+            latest = nlargest(count, chain(latest, matching), key=lambda r: (r.time, r.origin.offset or 0))
+            ends, stretch = starts, stretch * 8
+    return latest[::-1]
 
 
 def follow(config: Config, state: TopicState) -> Iterator[Reject]:
