@@ -53,7 +53,8 @@ def _show_counts(running: "Demo", seconds: float) -> None:
     from rich.live import Live
 
     def line(counts: "Counts") -> str:
-        return f"  sent {counts.sent:>7,}   published [green]{counts.published:>7,}[/]   rejected [red]{counts.rejected:>5,}[/]"
+        outcomes = f"published [green]{counts.published:>7,}[/]   rejected [red]{counts.rejected:>5,}[/]"
+        return f"  sent {counts.sent:>7,}   {outcomes}"
 
     end = time.monotonic() + seconds
     with Live(auto_refresh=False) as live:

@@ -79,9 +79,9 @@ def _print_runs(lines: Sequence[dict[str, Any]]) -> None:
         stages = ", ".join(f"{stage} {count:,}" for stage, count in line["stages"].items() if count)
         cells.append([line["status"], *times, *(f"{line[name]:,}" for name in counts), stages])
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    heading = None
-    for line, row in zip([None, *lines], cells, strict=True):
-        if line and heading != (heading := f"{line['table']}, run {line['run']}"):
+    headings = ["", *(f"{line['table']}, run {line['run']}" for line in lines)]
+    for previous, heading, row in zip(["", *headings], headings, cells, strict=False):
+        if heading != previous:
             print(printable(heading))
         aligned = (
             cell.rjust(w) if 2 < at < 8 else cell.ljust(w) for at, (cell, w) in enumerate(zip(row, widths, strict=True))

@@ -40,7 +40,7 @@ def read_checkpoints(config: Config) -> Checkpoints:
     places = input_partitions(config)
     consumer = clients.new_consumer(config, config.group)  # It never subscribes, so it does not join the group.
     try:
-        return [(found, read_checkpoint(found.metadata)) for found in places and committed_positions(consumer, places)]
+        return [(found, read_checkpoint(found.metadata)) for found in committed_positions(consumer, places)]
     except KafkaException as error:
         raise Outage("broker", f"the group's offsets could not be read: {error.args[0].str()}") from error
     finally:

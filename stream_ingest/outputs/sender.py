@@ -47,7 +47,8 @@ class Sender:
             topic: rules._replace(max_bytes=min(rules.max_bytes, ceiling))
             for topic, rules in topic_rules(config, written_topics(config)).items()
         }
-        self._failures = failures = []
+        failures: list[KafkaError] = []
+        self._failures = failures
         own = {
             "message.max.bytes": max(1000, *(rules.max_bytes for rules in self.rules.values())),
             # A broker applies its limit to whole batches.
@@ -71,7 +72,7 @@ class Sender:
         if error.code() == KafkaError.INVALID_TRANSACTION_TIMEOUT:
             return SetupError('"transaction.timeout.ms" is above the broker\'s transaction.max.timeout.ms; lower it')
         cluster = clients.connect(self._config)
-        [settings] = describe(self._config, ResourceType.BROKER, [str(next(iter(cluster.brokers)))]).values()
+        [settings] = describe(self._config, ResourceType.BROKER, [str(min(cluster.brokers))]).values()
         copies = int(settings.get("transaction.state.log.replication.factor", 1))
         if "__transaction_state" not in cluster.topics and copies > len(cluster.brokers):
             return SetupError(

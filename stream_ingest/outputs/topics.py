@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigResource, ResourceType  # type: ignore[attr-defined]
 
-from stream_ingest.clients import new_admin
+from stream_ingest.clients import connect, new_admin
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage
 
@@ -32,7 +32,9 @@ def describe(config: Config, kind: Any, names: Collection[str]) -> dict[str, dic
     admin = new_admin(config)
     settings: dict[str, dict[str, str]] = {}
     resources = [ConfigResource(kind, name) for name in names]
-    for resource, answer in admin.describe_configs(resources, request_timeout=10).items():
+    # Left to itself the client would wait for a controller, which some brokers never name.
+    broker = min(connect(config).brokers)
+    for resource, answer in admin.describe_configs(resources, request_timeout=10, broker=broker).items():
         try:
             while not answer.done():
                 admin.poll(0.005)  # Serves OAuth token refreshes.

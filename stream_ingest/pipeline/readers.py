@@ -22,7 +22,8 @@ class Reader(NamedTuple):
 
 def load_readers(table: Table, now: Callable[[], float], schemas: SchemaLookup | None) -> dict[str, Reader]:
     """By transform name. Raises SetupError with the faults of every file."""
-    readers, problems = [], []
+    readers: list[Reader] = []
+    problems: list[str] = []
     for file in table.transforms:
         try:
             readers.append(_load(Path(file), table, now, schemas))

@@ -117,7 +117,7 @@ class ShapedAccess(Access):
 
     def open(self, source: Source) -> None:
         super().open(source)
-        decode = msgspec.json.Decoder(self._root, float_hook=jsontext.Number).decode
+        decode: Any = msgspec.json.Decoder(self._root, float_hook=jsontext.Number).decode
         with source.block("try"):
             source.add(f"fields = {source.bind(decode, 'decode')}(record)")
         with source.block("except (ValueError, RecursionError)"):

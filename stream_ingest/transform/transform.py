@@ -60,6 +60,7 @@ class Transform:
         rows, doubts, faults = self._variants.run(records, names, automatic, *window)
         results = Results(rows, faults, {})
         self._settle_columns(results, doubts)
+        unfinished: Sequence[int]
         if self.document.sql:
             doubtful, unfinished = self._run_sql(results, window), range(len(rows))
         else:

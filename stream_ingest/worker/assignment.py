@@ -25,7 +25,8 @@ def partitions(places: Iterable[Place]) -> list[TopicPartition]:
 
 def committed_positions(consumer: Consumer, places: Iterable[Place]) -> list[Position]:
     """Waits for any transaction that is committing these offsets."""
-    found = consumer.committed(partitions(places), QUERY_SECONDS)
+    asked = partitions(places)
+    found = consumer.committed(asked, QUERY_SECONDS) if asked else []
     if error := next((partition.error for partition in found if partition.error), None):
         raise KafkaException(error)
     return [Position(p.topic, p.partition, p.offset, p.metadata or "") for p in found]

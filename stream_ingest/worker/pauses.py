@@ -1,4 +1,4 @@
-"""Ending a threshold's pause. `resume` leaves a marker in the store, and whichever worker owns the partition finds it."""
+"""Ending a threshold's pause. `resume` leaves a marker in the store, where the partition's owner finds it."""
 
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor

@@ -149,6 +149,6 @@ class Supervisor:
     def _signal_all(self, number: int) -> None:
         for child in self._children:
             # A child that has not begun to beat has no handlers yet, and SIGHUP would kill it.
-            if child.process and child.process.pid and child.process.is_alive():
-                if number != signal.SIGHUP or child.cells[0]:
-                    os.kill(child.process.pid, number)
+            can_hear = number != signal.SIGHUP or child.cells[0]
+            if can_hear and child.process and child.process.pid and child.process.is_alive():
+                os.kill(child.process.pid, number)

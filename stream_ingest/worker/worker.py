@@ -151,7 +151,7 @@ class Worker:
                 return False
         with self._loop.recovering():
             paused = set()
-            for position in committed_positions(self._loop.consumer, assignment.ends) if assignment.ends else ():
+            for position in committed_positions(self._loop.consumer, assignment.ends):
                 route = next(route for route in self._routes if route.table.reads(position.topic))
                 saved = read_checkpoint(position.metadata)
                 if saved.pause and saved.transforms == route.pipeline.hash:
@@ -165,7 +165,8 @@ class Worker:
 
 def _load_routes(config: Config, sender: Sender) -> list[Route]:
     schemas = Registry(config.schema_registry) if config.schema_registry else None
-    routes, problems = [], []
+    routes: list[Route] = []
+    problems: list[str] = []
     for table in config.tables:
         try:
             routes.append(Route(table, schemas, new_output(config, table, sender)))
