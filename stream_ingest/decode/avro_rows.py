@@ -16,6 +16,7 @@ from stream_ingest.decode.chunks import (
     BATCH_ROWS,
     Allowance,
     as_file,
+    check_context_size,
     check_row_count,
     malformed,
     peek,
@@ -113,6 +114,7 @@ class AvroDecoder:
             blocks.append(block)
             count += block[0] or 1
             check_row_count(count, self._limits)
+        check_context_size({"schema": container.schema.text}, count, self._limits)
         return (records for block in blocks for records in self._block(container.schema, *block))
 
     def stream(self, file: BinaryIO) -> Iterator[Records]:

@@ -17,6 +17,8 @@ BATCH_ROWS = 2000
 BOM = b"\xef\xbb\xbf"
 UTF16_BOMS = (b"\xff\xfe", b"\xfe\xff")
 
+_CONTEXT_SHARE = 32
+
 
 def malformed(reason: str, hint: str = "", message: str = "") -> Fault:
     return whole_fault("parse", "MALFORMED_RECORD", reason, hint, message)
@@ -31,6 +33,13 @@ def check_row_count(count: int, limits: Limits) -> None:
     if count > limits.max_rows:
         hint = "send smaller messages, or raise the table's max_rows"
         raise BadMessage(whole_fault("parse", "LIMIT_EXCEEDED", f"more than {limits.max_rows} rows", hint))
+
+
+def check_context_size(context: dict[str, str], rows: int, limits: Limits) -> None:
+    """Each reject stores its context, so a huge header over many tiny rows could write terabytes."""
+    if (size := sum(map(len, context.values()))) * rows > _CONTEXT_SHARE * limits.max_bytes:
+        reason = f"a header or schema of {size} bytes is too large for a message of {rows} rows"
+        raise BadMessage(whole_fault("parse", "LIMIT_EXCEEDED", reason, "send fewer rows per message"))
 
 
 def with_faults(raws: Sequence[bytes], values: list[Any], context: dict[str, str]) -> Records:

@@ -4,14 +4,17 @@ import codecs
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import repeat
+from functools import partial
+from itertools import accumulate, chain, repeat
 from typing import Any, BinaryIO, NamedTuple
 
 from stream_ingest import jsontext
 from stream_ingest.decode.chunks import (
     BOM,
+    CHUNK_BYTES,
     UTF16_BOMS,
     Chunks,
+    check_context_size,
     check_row_count,
     malformed,
     of_bytes,
@@ -86,13 +89,17 @@ class CsvDecoder:
         data = self._decompressor.message(payload)
         if self._transcodes:
             data = b"".join(self._as_utf8(of_bytes(data)))
-        most = self._limits.max_rows
-        if len(data) > most and max(data.count(b"\n"), data.count(b"\r")) >= most:
-            count = 0
-            for records in self._read(of_bytes(data)):
-                count += len(records.raws)
-                check_row_count(count, self._limits)
-        return self._read(of_bytes(data), max(self._limits.max_bytes, len(data)))
+        read = partial(self._read, max_row_bytes=len(data))  # The whole has passed the size limit already.
+        if len(data) > min(self._limits.max_rows, CHUNK_BYTES):
+            lines = 1 + data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+            if lines > self._limits.max_rows:  # Not every line is a row, so count them.
+                for count in accumulate(len(records.raws) for records in read(of_bytes(data))):
+                    check_row_count(count, self._limits)
+            found = read(of_bytes(data))
+            if first := next(found, None):
+                check_context_size(first.context, min(lines, self._limits.max_rows), self._limits)
+                return chain((first,), found)
+        return read(of_bytes(data))
 
     def stream(self, file: BinaryIO) -> Iterator[Records]:
         chunks = self._decompressor.stream(file)

@@ -1,0 +1,85 @@
+"""Tells JSON from CSV by a file's first lines, and finds a CSV file's delimiter, title lines and header."""
+
+import csv
+import re
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+from stream_ingest.decode.csv_rows import DELIMITERS
+from stream_ingest.jobs.infer_fields import Field
+
+_ROWS = 100
+_JSON = re.compile(r'\s*(\[\s*)?\{|\s*\[\s*\]|(.*\n){1,3}\{\s*"[^"]*"\s*:')
+_SEPARATOR_LINE = re.compile(r"sep=(.)\s*")  # Excel's way to name a file's delimiter.
+
+
+def is_json(head: str) -> bool:
+    return bool(_JSON.match(head))
+
+
+def csv_details(head: str) -> dict[str, Any]:
+    """`format_details` for text that starts like this."""
+    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", head)
+    if named := _SEPARATOR_LINE.fullmatch(lines[0]):
+        lines[0] = ""
+    readings = {delimiter: _rows(lines, delimiter) for delimiter in (named[1] if named else DELIMITERS + " ")}
+    delimiter = max(readings, key=lambda delimiter: _fitness(readings[delimiter], delimiter))
+    rows = readings[delimiter]
+    if not rows:
+        return {"header": True}
+    width = _usual_width(rows)
+    # What comes before the first full row is a title, though a spreadsheet pads it with empty cells.
+    start = next(
+        (n for n, (_, cells) in enumerate(rows) if len(cells) == width and not _is_title(cells, rows[n + 1 :])), 0
+    )
+    line, first = rows[start]
+    details: dict[str, Any] = {"delimiter": delimiter, "header": _is_header(first)}
+    if start or named:
+        details["skip_head"] = line
+    if any(cells[0].startswith("#") and len(cells) != width for _, cells in rows[start:]):
+        details["skip_comments"] = not first[0].startswith("#")
+    return details
+
+
+def _rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
+    """Rows that are not blank, each after the number of lines before it."""
+    reader, rows, before = csv.reader(lines, delimiter=delimiter), [], 0
+    for cells in islice(reader, _ROWS):
+        if any(map(str.strip, cells)):
+            rows.append((before, cells))
+        before = reader.line_num
+    return rows
+
+
+def _usual_width(rows: list[tuple[int, list[str]]]) -> int:
+    widths = Counter(len(cells) for _, cells in rows)
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def _fitness(rows: list[tuple[int, list[str]]], delimiter: str) -> tuple[float, bool, int]:
+    """The right delimiter gives rows of one width. Spaces are in all text, so they must do so for many cells."""
+    width = _usual_width(rows) if rows else 0
+    if width < (5 if delimiter == " " else 2):
+        return 0, False, 0
+    alike = sum(len(cells) == width for _, cells in rows) / len(rows)
+    return alike * (0.5 if delimiter == " " else 1), delimiter != ",", width
+
+
+def _is_title(cells: list[str], later: list[tuple[int, list[str]]]) -> bool:
+    if cells[0].startswith("#") and cells[0][1:].strip() and later and _is_header(later[0][1]):
+        return True
+    filled = sum(map(bool, map(str.strip, cells)))
+    is_sparse = len(cells) > 1 and filled * 2 <= len(cells) and bool(cells[0].strip())
+    return is_sparse and any(_is_header(row) and all(row) for _, row in later[:5])
+
+
+def _is_header(cells: list[str]) -> bool:
+    """Names are text. Beside them, only an unnamed column or a year is let pass."""
+    names = [cell.strip() for cell in cells if cell.strip() and not re.fullmatch(r"(19|20)\d\d", cell)]
+    for name in names:
+        field = Field("")
+        field.add(name)
+        if field.datatype()["type"] != "string" or field.doubt():
+            return False
+    return bool(names)
