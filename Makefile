@@ -17,7 +17,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo .ci/importlinter.ini
 
 bench: .venv/.dev
 	$(BIN)/python -m tests.benchmarks $(ARGS)
