@@ -101,7 +101,8 @@ class _Writer:
         if script := self.plan.scripts.get(position):
             code = f"{source.bind(script, 'script')}({', '.join(f'c{read}' for read in script.reads)})"
         else:
-            code = self.plan.expressions[position].source(functools.partial(self._reference, position), source.bind)
+            reference = functools.partial(self._reference, position)
+            code = self.plan.expressions[position].source(reference, source.bind, self.plan.now)
         with source.block("try"):
             source.add(f"result = {code}")
             with source.block("if result.__class__ is str and not result.isascii()"):

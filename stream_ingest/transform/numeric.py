@@ -92,9 +92,12 @@ def integer(datatype: DataType) -> Callable[[Any], int]:
     return convert
 
 
+_NUMBERS = frozenset({Number, float, int, Decimal})
+
+
 def double(value: Any) -> float:
     kind = value.__class__
-    if kind is Number or kind is float or kind is int or (kind is str and value.isascii() and "_" not in value):
+    if kind in _NUMBERS or (kind is str and value.isascii() and "_" not in value):
         try:
             result = float(value)
             if result - result == 0.0:  # False for NaN and the infinities.

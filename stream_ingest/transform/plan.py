@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 class Plan:
     def __init__(self, document: Document, now: Callable[[], float]) -> None:
-        self.document = document
+        self.document, self.now = document, now
         self.columns = document.columns
         self.readers: dict[int, Callable[[Any], Any]] = {}
         self.expressions: dict[int, Expression] = {}

@@ -1,0 +1,185 @@
+"""Generated code, in each of its forms, against a plain interpreter."""
+
+import json
+import random
+import traceback
+
+import pytest
+
+from stream_ingest import jsontext
+from stream_ingest.model import Fault
+from stream_ingest.transform import values, variants
+from stream_ingest.transform.automatic import Scope
+from stream_ingest.transform.loader import parse_document
+from stream_ingest.transform.problems import BadValue
+from stream_ingest.transform.transform import SqlLibrary, Transform
+from tests.documents import NOW, document
+
+DATATYPES = [
+    *({"type": kind} for kind in ("string", "int8", "uint8", "uint32", "int64", "uint64", "double", "boolean", "json")),
+    {"type": "decimal", "precision": 10, "scale": 2},
+    {"type": "epoch", "format": "s", "resolution": "ms"},
+    {"type": "datetime", "format": "2006-01-02"},
+    {"type": "array", "elements": [{"type": "int32"}]},
+    {"type": "int32", "limits": {"max": 100, "action": "clamp"}},
+    {"type": "double", "limits": {"min": 0}},
+    {"type": "string", "limits": {"max": 2}},
+]
+DEFAULTS = {"string": "none", "uint32": 7, "double": 0.5, "boolean": True, "datetime": "2020-01-01"}
+NULLS = ["-", "-1", "0", "1.50", "true", "007", "null", "", "12345"]
+SCALARS = [
+    *(b"null", b"true", b"false", b"0", b"-0", b"1", b"-1", b"127", b"128", b"255", b"256", b"12345", b"1750000000"),
+    *(b"4294967296", b"9007199254740993", b"18446744073709551615", b"18446744073709551617", b"1" + b"0" * 400),
+    *(b"1.5", b"1.50", b"-1.0", b"-0.0", b"42.0", b"1e2", b"1e999", b"0.1234567890123456789", b"1750000000.123"),
+    *(
+        json.dumps(text).encode()
+        for text in (*NULLS, "x", "7", " 7", "300", "99999", "1_0", "٣", "²", "1.5", "no", "é")
+    ),
+    *(b'"2025-06-15"', b'"NaN"', b'"\\ud800"', b'"\xff"'),
+]
+CONTAINERS = [b"[]", b"[1,2]", b'["x"]', b"{}", b'{"z":1.10}', b"[" * 12 + b"]" * 12]
+KEYS = ["a", "b", "c", "d", "", "x y", 'q"', "class"]
+MAX_DEPTH = 10
+
+
+def interpret(loaded, record, names=()):
+    """The meaning of a transform: a column at a time, each through its reader."""
+    if isinstance(record, bytes) and isinstance(record := jsontext.parse_object(record, MAX_DEPTH), Fault):
+        return record.code, []
+    if isinstance(record, list):
+        record = dict(zip(names, record, strict=False))
+    row, failed = {}, []
+    for column in loaded.columns:
+        found = next((value for path in column.paths if (value := follow(record, path)) is not None), None)
+        try:
+            row[column.name] = values.reader(column.datatype, lambda: NOW)(found)
+        except BadValue:
+            row[column.name] = None
+            failed.append(column)
+    names = sorted(column.name for column in failed)
+    if any(column.on_error == "reject" for column in failed):
+        return "TRANSFORM_EVALUATION_ERROR", names
+    if missing := [column.name for column in loaded.columns if column.required and row[column.name] is None]:
+        return "NOT_NULL_CONSTRAINT_VIOLATION", names if any(c.required for c in failed) else sorted(missing)
+    return jsontext.encode({column.name: row[column.name] for column in loaded.output_columns}), names
+
+
+def follow(value, path):
+    for step in path:
+        if isinstance(value, list):
+            value = dict(zip(map(str, range(len(value))), value, strict=True))
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def compiled(transform, records, names=()):
+    rows, faults, warnings = transform.apply(records, names, Scope(now=NOW))
+    for index, row in enumerate(rows):
+        fault = faults.get(index) or warnings.get(index)
+        columns = sorted(error.column for error in fault.errors if error.column) if fault else []
+        yield (faults[index].code if row is None else jsontext.encode(row)), columns
+
+
+def load(fields):
+    loaded, problems = parse_document(fields, "test.json")
+    assert not problems
+    return loaded, Transform(loaded, lambda: NOW, MAX_DEPTH, SqlLibrary())
+
+
+def random_document(chance, nested=True):
+    columns = {}
+    for number in range(chance.randint(1, 5)):
+        datatype = dict(chance.choice(DATATYPES))
+        if datatype["type"] in DEFAULTS and "limits" not in datatype and chance.random() < 0.3:
+            datatype["default"] = DEFAULTS[datatype["type"]]
+        depths = chance.choices((1, 2, 3) if nested else (1,), k=chance.choice((1, 1, 1, 2)))
+        pointers = ["".join(f"/{chance.choice([*KEYS, '0'])}" for _ in range(depth)) for depth in depths]
+        columns[f"column {number}"] = datatype | {
+            "source": {"from_json_pointers": pointers},
+            "null_values": chance.sample(NULLS, chance.choice((0, 0, 1, 2, 5))),
+            "on_error": chance.choice(("reject", "null", "null")),
+            "required": chance.random() < 0.1,
+            "suppress": number > 0 and chance.random() < 0.2,
+        }
+    return document(columns)
+
+
+def random_traffic(chance, depth=0):
+    """Gives a maker of objects that mostly resemble one another, as a topic's do."""
+    makers = {}
+    for key in chance.sample(KEYS, chance.randint(3, 7)):
+        if depth < 2 and chance.random() < 0.3:
+            makers[key] = random_traffic(chance, depth + 1)
+        else:
+            pool = chance.sample(SCALARS, chance.choice((1, 2, 6)))
+            makers[key] = lambda pool=pool: chance.choice(pool)
+
+    def make():
+        pairs = [
+            json.dumps(key).encode()
+            + b":"
+            + (chance.choice(SCALARS + CONTAINERS) if chance.random() < 0.02 else maker())
+            for key, maker in makers.items()
+            if chance.random() > 0.02
+        ]
+        return b"{" + b",".join(pairs + pairs[: chance.random() < 0.02]) + b"}"
+
+    return make
+
+
+def test_json_gives_the_same_rows_whatever_shape_was_learned(monkeypatch):
+    monkeypatch.setattr(variants, "WORTH_COMPILING", 1)
+    parse, parsed, total = jsontext.parse_object, [], 0
+    for seed in range(300):
+        chance = random.Random(seed)
+        loaded, transform = load(random_document(chance))
+        make = random_traffic(chance)
+        for _ in range(4):
+            records = [make() for _ in range(12)]
+            expected = [interpret(loaded, record) for record in records]
+            with monkeypatch.context() as spy:
+                spy.setattr(jsontext, "parse_object", lambda *given: parsed.append(1) or parse(*given))
+                assert list(compiled(transform, records)) == expected, seed
+            total += len(records)
+    assert len(parsed) < total * 0.9, "the shaped code was hardly used"
+
+
+def test_csv_cells_give_the_same_rows_at_any_width():
+    cells = [json.loads(text) if text[:1] == b'"' else text.decode() for text in SCALARS[:-2]]
+    for seed in range(100):
+        chance = random.Random(seed)
+        loaded, transform = load(random_document(chance, nested=False))
+        names = tuple(chance.sample(KEYS, 5))
+        records = [chance.choices(cells, k=chance.choice((5, 5, 5, 5, 3))) for _ in range(chance.choice((3, 30)))]
+        assert list(compiled(transform, records, names)) == [interpret(loaded, r, names) for r in records], seed
+
+
+def test_parsed_records_with_floats_give_the_same_rows():
+    pool = [0.0, -1.0, 1.5, float("nan"), float("inf"), 3, True, None, "-", b"\xff"]
+    for seed in range(100):
+        chance = random.Random(seed)
+        loaded, transform = load(random_document(chance, nested=False))
+        records = [{key: chance.choice(pool) for key in KEYS} for _ in range(10)]
+        assert list(compiled(transform, records)) == [interpret(loaded, record) for record in records], seed
+
+
+@pytest.mark.parametrize("text", ["'); raise SystemExit #", "{record}", "a\u2028b", "__class__"])
+def test_text_from_a_transform_never_runs_as_code(text):
+    _, transform = load(document({text: {"type": "string", "null_values": [text + "\n"], "default": text}}))
+    for _ in range(2):
+        rows = transform.apply([json.dumps({text: text + "\n"}).encode()] * 600, (), Scope(now=NOW)).rows
+        assert json.loads(jsontext.encode(rows[-1])) == {text: text}
+
+
+def test_a_bug_costs_one_row_and_shows_the_generated_line(monkeypatch, caplog):
+    def reader(*_):
+        return lambda value: value and traceback.no_such_function(value)
+
+    monkeypatch.setattr(values, "reader", reader)
+    _, transform = load(document({"address": "ip"}))
+    rows, faults, _ = transform.apply([b'{"address":"secret"}', b"{}"], (), Scope(now=NOW))
+    assert faults[0].code == "UNHANDLED_ERROR"
+    assert jsontext.encode(rows[1]) == b'{"address":null}'
+    assert "<transform 'events'" in caplog.text
+    assert "c0 = read_" in caplog.text
+    assert "secret" not in caplog.text
