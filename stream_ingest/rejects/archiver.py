@@ -9,10 +9,10 @@ from time import monotonic
 
 from confluent_kafka.admin import AdminClient
 
-from stream_ingest import clients, metrics
+from stream_ingest import metrics
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage, RunError
-from stream_ingest.rejects.broker import TopicState, topic_state
+from stream_ingest.rejects.broker import TopicState, new_surveyor, topic_state
 from stream_ingest.rejects.lane import Lane
 from stream_ingest.rejects.prune import plan_prune
 from stream_ingest.rejects.session import Session, SessionOver
@@ -77,10 +77,9 @@ class Archiver:
 
     @cached_property
     def _admin(self) -> AdminClient:
-        return clients.new_admin(self._config)
+        return new_surveyor(self._config)
 
     def _state(self) -> TopicState | None:
-        self._admin.poll(0)  # Serves its log, and the renewal of OAuth tokens.
         return topic_state(self._admin, self._config.rejects.topic)
 
     def _serve(self, session: Session) -> None:
@@ -137,6 +136,7 @@ class Archiver:
                 if everything or full or hurried or lane.is_obeying or age >= self._config.rejects.flush_seconds:
                     lane.file()
         session.commit()
+        session.report_lag(state)
         if draining:
             self._drained = _are_filed(session, ends, state)
         if 0 in session.lanes:  # So that one worker of the group prunes.

@@ -37,7 +37,8 @@ def erase(store: Store, config: Config, text: str, table: str | None = None, dry
     eraser = _Eraser(store, config.group, needle_for(config, text), dry_run)
     search = Search(config, store)
     tables = [known for known in config.tables if table in (None, known.full_name)]
-    folders, indexed = {known.folder for known in tables}, set()
+    folders = {known.folder for known in tables}
+    indexed: set[str] = set()
     for names in search.days(Filter(table=table)):
         # Marks last: a reject that outlived its mark would be replayed again.
         for name, files in search.entries(sorted(names, key=lambda name: name.shelf == "replayed")):
@@ -55,6 +56,8 @@ def erase(store: Store, config: Config, text: str, table: str | None = None, dry
         for rejects in read_hydrolix_files(store, config.group, known):
             if any(map(eraser.needle.is_in, rejects)):
                 eraser.result.hydrolix_files.append(store.url(rejects[0].origin.file or ""))
+    if not dry_run:
+        store.discard_staged(older_than_seconds=0)
     return eraser.result
 
 

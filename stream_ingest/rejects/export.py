@@ -4,12 +4,10 @@ import csv
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
-from pathlib import Path
 from typing import Any, TextIO
 
 from stream_ingest import jsontext
-from stream_ingest.errors import SetupError, import_extra
+from stream_ingest.errors import SetupError
 from stream_ingest.model import FieldError, Reject
 
 SCHEMA = {
@@ -42,14 +40,7 @@ SCHEMA = {
 
 _NO_ERROR = FieldError("", None, "")
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f]*[=+\-@＝＋－＠]")
-_SETTINGS = (
-    "date_time_input_format = 'best_effort'",
-    "date_time_output_format = 'iso'",
-    "session_timezone = 'UTC'",
-    "output_format_json_quote_64bit_integers = 0",
-    "output_format_json_validate_utf8 = 1",
-    "input_format_parallel_parsing = 0",  # It cannot cope with a row of many megabytes.
-)
+_SELECT = re.compile(r"(select|with)\b", re.IGNORECASE)
 
 
 def flatten(r: Reject) -> tuple[Any, ...]:
@@ -79,24 +70,24 @@ def write_csv(rejects: Iterable[Reject], out: TextIO, spell: Callable[[str], str
 
 def query(rejects: Iterable[Reject], sql: str) -> Iterator[list[Any]]:
     """Run ClickHouse SQL over a table named `rejects`. Gives the result's column names, and then its rows."""
-    chdb = import_extra("chdb", "sql")
-    with tempfile.TemporaryDirectory() as folder, closing(chdb.connect(":memory:")) as database:
-        path = Path(folder, "rejects.jsonl")
-        path.touch()
-        structure = ", ".join(f"`{name}` {kind}" for name, kind in SCHEMA.items())
-        source = f"file({_literal(str(path))}, JSONCompactEachRow, {_literal(structure)})"
-        database.query("SET " + ", ".join(_SETTINGS))
-        database.query(f"CREATE OR REPLACE VIEW rejects AS SELECT * FROM {source}")
-        sql = sql.strip().rstrip(";")
+    from stream_ingest.transform.sql.engine import Engine, QueryError, quote
+
+    database, sql = Engine(), sql.strip().rstrip(";")
+    structure = ", ".join(f"`{name}` {kind}" for name, kind in SCHEMA.items())
+    # The file has no name, so not even a kill leaves the rows behind.
+    with tempfile.TemporaryFile() as file:
+        source = f"file('/dev/fd/{file.fileno()}', JSONCompactEachRow, {quote(structure)})"
+        database.run(f"CREATE OR REPLACE VIEW rejects AS SELECT * FROM {source}")
         try:
-            database.query(f"DESCRIBE (\n{sql}\n)")  # A mistake is reported before anything is fetched.
-            with path.open("wb") as file:
-                file.writelines(jsontext.encode(flatten(reject)) + b"\n" for reject in rejects)
-            result = database.query(sql, "JSONCompactEachRowWithNames").bytes()
-        except RuntimeError as error:
+            if _SELECT.match(sql):
+                database.run(f"DESCRIBE (\n{sql}\n)")  # A mistake is reported before anything is fetched.
+            file.writelines(jsontext.encode(flatten(reject)) + b"\n" for reject in rejects)
+            file.seek(0)
+            result = database.run(sql, "JSONCompactEachRowWithNames")
+        except QueryError as error:
             raise SetupError(f"the query failed: {error}") from None
-    yield from map(jsontext.decode, result.splitlines())
-
-
-def _literal(text: str) -> str:
-    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+    for line in result.decode(errors="replace").split("\n")[:-1]:
+        try:
+            yield jsontext.decode(line)
+        except ValueError:
+            raise SetupError("leave FORMAT out of the query; --json gives JSON lines") from None

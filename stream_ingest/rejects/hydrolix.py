@@ -66,7 +66,7 @@ def _rejects(key: str, data: bytes, group: str, table: Table) -> list[Reject]:
         rejects.append(
             Reject(
                 version=RECORD_VERSION,
-                id=hashlib.sha256(f"{group}\0{table.full_name}\0{name}\0{number}".encode()).hexdigest()[:32],
+                id=hashlib.sha256(f"{group}\0{table.full_name}\0{name}\0{number}".encode()).hexdigest()[:24],
                 time=time,
                 group=group,
                 run=HYDROLIX_RUN,

@@ -5,7 +5,7 @@ from contextlib import suppress
 from urllib.parse import quote, quote_plus
 
 from stream_ingest.decode import codecs, compression
-from stream_ingest.decode.chunks import BATCH_BYTES, capped, of_bytes
+from stream_ingest.decode.chunks import BATCH_BYTES, of_bytes
 from stream_ingest.model import BadMessage, Limits, Reject, to_bytes
 
 _ENCODINGS = ("utf-8", "cp1252", "latin-1", "utf-16-le", "utf-16-be")
@@ -51,8 +51,10 @@ class Needle:
             unpacked = bytearray()
             with suppress(BadMessage):
                 chunks = compression.explained(name, codecs.CODECS[name], of_bytes(data, BATCH_BYTES), self._max_bytes)
-                for chunk in capped(chunks, self._max_bytes):
+                for chunk in chunks:
                     unpacked += chunk
+                    if len(unpacked) > self._max_bytes:
+                        break
             inner = bytes(unpacked)
             if self._is_in_bytes(inner) or (layers > 1 and self._is_packed_in(inner, layers - 1)):
                 return True

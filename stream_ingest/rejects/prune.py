@@ -6,6 +6,7 @@ Files go whole and are never rewritten. Rejects and their marks go together, the
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 
 from stream_ingest.config import Config
 from stream_ingest.rejects import layout
@@ -15,6 +16,7 @@ from stream_ingest.rejects.filter import Filter
 from stream_ingest.rejects.layout import EntryName
 from stream_ingest.rejects.search import Search
 from stream_ingest.rejects.store import Store, concurrently
+from stream_ingest.rejects.topic import encode
 
 # A cut is what stops a stalled archiver from filing its range again, so it outlives any likely stall.
 _CUTS_KEPT = timedelta(days=7)
@@ -29,10 +31,14 @@ class PrunePlan:
     size: int = 0
     records: Counter[tuple[str, str]] = field(default_factory=Counter)  # By table and outcome.
     steps: list[list[str]] = field(default_factory=list)  # Keys. Each step is complete before the next begins.
+    shortened_cuts: dict[str, Cut] = field(default_factory=dict)
 
     def carry_out(self) -> None:
+        for key, cut in self.shortened_cuts.items():
+            self.store.put(key, encode(cut))
         for keys in self.steps:
             list(concurrently(self.store.delete, keys))
+        self.store.discard_staged(older_than_seconds=3600)
 
 
 def plan_prune(store: Store, config: Config, before: datetime | None, table: str | None = None) -> PrunePlan:
@@ -59,8 +65,18 @@ def plan_prune(store: Store, config: Config, before: datetime | None, table: str
     for folder in folders:
         oversize = store.list(layout.oversize_prefix(folder, config.group))
         reject_files += (key for key in oversize if key.rpartition("/")[2] < last_day)
-    if table is None:
-        plan.steps.append(_old_cuts(store, config.group, min(wanted.end, layout.time_text(now - _CUTS_KEPT))))
+    partitions = defaultdict(list)
+    for key in store.list(layout.cuts_prefix(config.group)):
+        partitions[key.rpartition("/")[0]].append(key)
+    doomed = {*reject_entries, *mark_entries}
+    for *earlier, newest in partitions.values():
+        # The newest cut stays, to say where filing had come to should the offsets be lost. It would then be
+        # finished again, so it must no longer list what is deleted here.
+        if (cut := load(store, newest, Cut)) and doomed & cut.entries.keys():
+            cut.entries = {key: files for key, files in cut.entries.items() if key not in doomed}
+            plan.shortened_cuts[newest] = cut
+        if table is None:
+            plan.steps.append(_old_cuts(store, earlier, min(wanted.end, layout.time_text(now - _CUTS_KEPT))))
     return plan
 
 
@@ -76,15 +92,6 @@ def _expired(names: list[EntryName], cutoff: str) -> list[EntryName]:
             return [name for name in names if name.last < limits.get(name.shelf, "")]
 
 
-def _old_cuts(store: Store, group: str, cutoff: str) -> list[str]:
-    """A partition's newest cut always stays: it says where filing had come to, should the offsets be lost."""
-    partitions = defaultdict(list)
-    for key in store.list(layout.cuts_prefix(group)):
-        partitions[key.rpartition("/")[0]].append(key)
-    old = []
-    for *keys, _ in partitions.values():
-        for key, cut in zip(keys, concurrently(lambda key: load(store, key, Cut), keys), strict=True):
-            if cut and cut.last >= cutoff:
-                break
-            old.append(key)
-    return old
+def _old_cuts(store: Store, keys: list[str], cutoff: str) -> list[str]:
+    cuts = concurrently(lambda key: load(store, key, Cut), keys)
+    return keys[: sum(1 for _ in takewhile(lambda cut: not cut or cut.last < cutoff, cuts))]

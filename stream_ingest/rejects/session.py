@@ -99,7 +99,6 @@ class Session:
         new = [partition for partition, lane in self.lanes.items() if lane.committed is None]
         for partition, offset in self.group_offsets(new).items():
             self.lanes[partition].begin(offset, state.low[partition], state.high[partition])
-        lag = 0
         for partition, lane in self.lanes.items():
             lane.verified = lane.position
             low = state.low[partition]
@@ -110,8 +109,11 @@ class Session:
                     "%s partition %d dropped %d offsets below %d before their rejects were filed; raise its retention",
                     *(self._topic, partition, lost, low),
                 )
-            lag += max(0, state.high[partition] - max(low, lane.filed, lane.committed or 0))
-        metrics.ARCHIVER_LAG.set(lag)
+        self.report_lag(state)
+
+    def report_lag(self, state: TopicState) -> None:
+        done = {n: max(state.low[n], lane.filed, lane.committed or 0) for n, lane in self.lanes.items()}
+        metrics.ARCHIVER_LAG.set(sum(max(0, state.high[n] - offset) for n, offset in done.items()))
 
     def group_offsets(self, partitions: list[int]) -> dict[int, int]:
         if not partitions:

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -27,6 +28,7 @@ _CLOUD_SCHEMES = ("s3", "s3a", "gs", "az", "azure", "abfs", "abfss", "adl")
 _RETRIES = {"max_retries": 2, "retry_timeout": timedelta(seconds=5)}
 _SECRET_OPTION = re.compile("key|secret|token|password|sas|credential|proxy", re.IGNORECASE)
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?\S+")
+_STAGING = "_staging"
 _THREADS = 24
 BYTES_AHEAD = 24 * 2**20
 
@@ -96,7 +98,7 @@ class Store:
     def put(self, key: str, data: bytes) -> None:
         with self._outages():
             if self._folder:
-                _write_synced(self._folder / key, data, os.replace)
+                _write_synced(self._folder, key, data, os.replace)
             else:
                 self._objects.put(key, data)
 
@@ -104,7 +106,7 @@ class Store:
         """Write unless the key exists, and say whether this call wrote it."""
         with self._outages():
             if self._folder:
-                return _write_synced(self._folder / key, data, os.link)
+                return _write_synced(self._folder, key, data, os.link)
             try:
                 self._objects.put(key, data, mode="create", use_multipart=False)
             except AlreadyExistsError:
@@ -136,6 +138,14 @@ class Store:
     def delete(self, key: str) -> None:
         with self._outages(), suppress(FileNotFoundError):
             self._objects.delete(key)
+
+    def discard_staged(self, older_than_seconds: float) -> None:
+        """Remove the half-written files that a kill leaves in a folder. A writer that loses one has an Outage."""
+        with self._outages():
+            for path in self._folder.glob(f"{_STAGING}/file#*") if self._folder else ():
+                with suppress(FileNotFoundError):
+                    if time.time() - path.stat().st_mtime >= older_than_seconds:
+                        path.unlink()
 
     def check(self) -> None:
         """Prove that objects can be written, read, listed and deleted, and that a create-only write is honoured."""
@@ -173,10 +183,12 @@ def _secret_values(options: dict[str, Any]) -> Iterator[str]:
             yield value
 
 
-def _write_synced(path: Path, data: bytes, publish: Callable[[Path, Path], None]) -> bool:
+def _write_synced(root: Path, key: str, data: bytes, publish: Callable[[Path, Path], None]) -> bool:
     """obstore would publish a file before it is on disk, so that a power cut could leave an empty one."""
+    path = root / key
+    staged = root / _STAGING / f"file#{secrets.randbits(62)}"  # obstore leaves such names out of listings.
     _make_folder(path.parent)
-    staged = path.with_name(f"{path.name}#{secrets.randbits(48)}")  # obstore leaves such names out of listings.
+    _make_folder(staged.parent)
     written = True
     try:
         with staged.open("wb") as file:

@@ -12,7 +12,7 @@ from stream_ingest import clients
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage, RunError
 from stream_ingest.model import Reject
-from stream_ingest.rejects.broker import TIMEOUT, TopicState, archiver_group, broker_outages, topic_state
+from stream_ingest.rejects.broker import TIMEOUT, TopicState, archiver_group, broker_outages, new_surveyor, topic_state
 from stream_ingest.rejects.filter import Filter
 from stream_ingest.rejects.marks import mark_key
 from stream_ingest.rejects.topic import own_records
@@ -61,9 +61,7 @@ def follow(config: Config, state: TopicState) -> Iterator[Reject]:
 
 
 def current_state(config: Config) -> TopicState:
-    admin = clients.new_admin(config)
-    admin.poll(0)
-    if (state := topic_state(admin, config.rejects.topic)) is None:
+    if (state := topic_state(new_surveyor(config), config.rejects.topic)) is None:
         raise RunError(f"the rejects topic {config.rejects.topic} does not exist")
     return state
 
