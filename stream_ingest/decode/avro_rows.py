@@ -15,10 +15,12 @@ from stream_ingest.decode.chunks import (
     BATCH_BYTES,
     BATCH_ROWS,
     Allowance,
+    Chunks,
     as_file,
     check_context_size,
     check_row_count,
     malformed,
+    of_file,
     peek,
     with_faults,
 )
@@ -100,11 +102,8 @@ class AvroDecoder:
             return iter(())
         prefix = next((value for name, value in reversed(headers or ()) if name == SCHEMA_HEADER), None)
         context = {"schema_id": prefix.hex()} if prefix and not self._schema else {}
-        # A bare row can begin with any bytes, a codec's magic among them.
-        if (self._schema or context) and self._decompressor.accepts_plain and recognise(payload):
-            records = self.restore(payload, context)
-            if not records.faults:
-                return iter((records,))
+        if records := self._despite_magic(payload, context):
+            return iter((records,))
         data = self._decompressor.message(payload)
         if not data.startswith(MAGIC):
             return iter((self.restore(data, context),) if data else ())
@@ -119,17 +118,31 @@ class AvroDecoder:
 
     def stream(self, file: BinaryIO) -> Iterator[Records]:
         """Avro has no lines, so rows are numbered instead."""
-        head, chunks = peek(self._decompressor.stream(file), len(MAGIC))
-        if head.startswith(MAGIC):
-            container = Container(as_file(chunks), self._limits.max_bytes)
-            found = (records for block in container.blocks() for records in self._block(container.schema, *block))
-        else:
-            found = (self.restore(data, {}) for data in [Allowance(self._limits.max_bytes).join(chunks)] if data)
         number = 1
-        for records in found:
+        for records in self._file(of_file(file)):
             records.lines = range(number, number + len(records.raws))
             number += len(records.raws)
             yield records
+
+    def _file(self, chunks: Chunks) -> Iterator[Records]:
+        head, chunks = peek(chunks, BATCH_BYTES)
+        if len(head) < BATCH_BYTES and (records := self._despite_magic(head, {})):
+            yield records
+            return
+        head, chunks = peek(self._decompressor.stream(chunks), len(MAGIC))
+        if head.startswith(MAGIC):
+            container = Container(as_file(chunks), self._limits.max_bytes)
+            for block in container.blocks():
+                yield from self._block(container.schema, *block)
+        elif head:
+            yield self.restore(Allowance(self._limits.max_bytes).join(chunks), {})
+
+    def _despite_magic(self, payload: bytes, context: dict[str, str]) -> Records | None:
+        """A bare row can begin with any bytes, a codec's magic among them."""
+        if not ((self._schema or context) and self._decompressor.accepts_plain and recognise(payload)):
+            return None
+        records = self.restore(payload, context)
+        return None if records.faults else records
 
     def restore(self, raw: bytes, context: dict[str, str]) -> Records:
         schema: Schema | Fault
@@ -185,7 +198,7 @@ class AvroDecoder:
 
     def _mismatch(self, schema: Schema, body: bytes, error: Exception | None) -> Fault:
         if isinstance(error, RecursionError):
-            return self._too_deep()
+            return whole_fault("parse", "LIMIT_EXCEEDED", "nested deeper than the Avro reader can follow")
         hint = "check that the sender wrote it with this schema"
         if found := recognise(body):
             hint = f'the data may be {found}; check the transform\'s "compression"'
@@ -199,15 +212,12 @@ class AvroDecoder:
             return malformed("unexpected EOF", hint, "the Avro row ends before its schema does")
         return malformed("the Avro row does not follow its schema", hint)
 
-    def _too_deep(self) -> Fault:
-        reason = f"nested deeper than {self._limits.max_depth} levels"
-        return whole_fault("parse", "LIMIT_EXCEEDED", reason, "raise the table's max_depth")
-
     def _finished(self, schema: Schema, row: dict[str, Any] | Fault, size: int) -> dict[str, Any] | Fault:
         if isinstance(row, Fault):
             return row
         if schema.depth > self._limits.max_depth and _deeper_than(row, self._limits.max_depth):
-            return self._too_deep()
+            reason = f"nested deeper than {self._limits.max_depth} levels"
+            return whole_fault("parse", "LIMIT_EXCEEDED", reason, "raise the table's max_depth")
         return self._flatten(row, size) if self._flatten else row
 
     def _block(self, schema: Schema, count: int, data: bytes) -> Iterator[Records]:

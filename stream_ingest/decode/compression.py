@@ -2,10 +2,9 @@
 
 import re
 from functools import partial
-from typing import BinaryIO
 
 from stream_ingest.decode import codecs
-from stream_ingest.decode.chunks import BATCH_BYTES, Allowance, Chunks, of_bytes, of_file, peek, too_large
+from stream_ingest.decode.chunks import BATCH_BYTES, Allowance, Chunks, of_bytes, peek, too_large
 from stream_ingest.errors import suggest
 from stream_ingest.model import BadMessage, whole_fault
 
@@ -31,12 +30,19 @@ _MAGIC = re.compile(
 )
 MAGIC_FIRST_BYTES = frozenset(b"\x1f\x28\x04B\xff\x82\xfdx" + bytes(range(0x50, 0x60)))
 _HEAD_BYTES = 10
+_LOOKS_LIKE_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?[\s -~]*")
 
 
 def recognise(head: bytes) -> str | None:
     """The codec whose magic bytes these are."""
     match = _MAGIC.match(head)
     return match.lastgroup if match else None
+
+
+def _head(chunks: Chunks) -> tuple[bytes, Chunks]:
+    """Enough to recognise a codec by, and no more, since a pipe may be slow to give it."""
+    head, chunks = peek(chunks, _HEAD_BYTES)
+    return peek(chunks, 512) if head.startswith(b"x") else (head, chunks)
 
 
 def parse_layers(setting: str, problems: list[str]) -> list[str]:
@@ -59,8 +65,9 @@ def explained(name: str, codec: codecs.Codec, chunks: Chunks, max_bytes: int) ->
         found = recognise(head)
         reason = f"{name}: {error}" if isinstance(error, codecs.Damaged) else "unexpected EOF"
         if found and found != name and (found, name) not in (("zlib", "deflate"), ("zlib", "zip")):
-            message, hint = f"the data is {found}, not {name}", f'set compression to "{found}" or "auto"'
-        elif not found and head[:_HEAD_BYTES].isascii() and head[:_HEAD_BYTES].decode().strip().isprintable():
+            reason, message = f"{name}: invalid header", f"the data is {found}, not {name}"
+            hint = f'set compression to "{found}" or "auto"'
+        elif not found and _LOOKS_LIKE_TEXT.fullmatch(head, 0, _HEAD_BYTES):
             reason, message = f"{name}: invalid header", f"the data is not {name}"
             hint = 'it looks uncompressed; compression "auto" accepts both'
         elif isinstance(error, EOFError):
@@ -90,11 +97,11 @@ class Decompressor:
         self._refuse_compressed(payload)
         return payload
 
-    def stream(self, file: BinaryIO) -> Chunks:
-        head, chunks = peek(of_file(file), _HEAD_BYTES)
+    def stream(self, chunks: Chunks) -> Chunks:
+        head, chunks = _head(chunks)
         for layer in self._layers:
             if name := recognise(head) if layer == "auto" else layer:
-                head, chunks = peek(explained(name, self._codecs[name], chunks, self._max_bytes), _HEAD_BYTES)
+                head, chunks = _head(explained(name, self._codecs[name], chunks, self._max_bytes))
         self._refuse_compressed(head)
         return chunks
 

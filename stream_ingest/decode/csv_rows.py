@@ -18,12 +18,14 @@ from stream_ingest.decode.chunks import (
     check_row_count,
     malformed,
     of_bytes,
+    of_file,
     peek,
     too_large,
     with_faults,
 )
 from stream_ingest.decode.compression import MAGIC_FIRST_BYTES, Decompressor, recognise
-from stream_ingest.decode.csv_split import Cells, Dialect, Splitter
+from stream_ingest.decode.csv_dialect import Cells, Dialect
+from stream_ingest.decode.csv_split import Splitter
 from stream_ingest.decode.details import Details
 from stream_ingest.decode.records import Records, header_key
 from stream_ingest.model import BadMessage, Fault, Headers, Limits
@@ -36,9 +38,10 @@ _ASCII = bytes(range(128))
 
 
 class _Header(NamedTuple):
-    raw: bytes
+    raws: tuple[bytes, bytes]  # Without and with a byte order mark.
     names: tuple[str, ...]
     context: dict[str, str]
+    dialect: Dialect
 
 
 class CsvDecoder:
@@ -102,13 +105,14 @@ class CsvDecoder:
         return read(of_bytes(data))
 
     def stream(self, file: BinaryIO) -> Iterator[Records]:
-        chunks = self._decompressor.stream(file)
+        chunks = self._decompressor.stream(of_file(file))
         yield from self._read(self._as_utf8(chunks) if self._transcodes else chunks)
 
     def restore(self, raw: bytes, context: dict[str, str]) -> Records:
         dialect = self._dialect
         if "encoding" in context:
             dialect = Dialect(self._details, context["encoding"])
+        dialect = dialect.under(context.get("header", ""))
         value = dialect.row(raw.removeprefix(BOM))
         names: tuple[str, ...] = ()
         if self._details.header:
@@ -142,12 +146,15 @@ class CsvDecoder:
         splitter = Splitter(self._dialect, chunks, max_row_bytes or self._limits.max_bytes)
         splitter.skip(self._details.skip_head)
         header = self._read_header(splitter) if self._details.header else None
-        width = splitter.width = len(header.names) if header else 0
+        if header:
+            splitter.width, splitter.dialect = len(header.names), header.dialect
+        width = splitter.width
+        repeats = header.raws if header else ()
         while batch := splitter.take():
             raws, rows, lines = batch
-            if not self._all_plain(rows, width) or (header and header.raw in raws):
+            if not self._all_plain(rows, width) or any(map(raws.__contains__, repeats)):
                 # Files that were joined repeat their header, and spreadsheets save rows of empty cells.
-                kept = [i for i, row in enumerate(rows) if not (_is_blank(row) or (header and raws[i] == header.raw))]
+                kept = [i for i, row in enumerate(rows) if not (_is_blank(row) or raws[i] in repeats)]
                 raws, lines = [raws[i] for i in kept], [lines[i] for i in kept]
                 records = with_faults(raws, [self._checked(rows[i], width) for i in kept], {})
             else:
@@ -195,13 +202,15 @@ class CsvDecoder:
         if not batch:
             return None
         (raw,), (cells,), (line,) = batch
-        if self._header and self._header.raw == raw:
+        if self._header and self._header.raws[0] == raw:
             return self._header
         if len(raw) > _MAX_HEADER_BYTES:
             raise BadMessage(too_large("the header", _MAX_HEADER_BYTES))
         text = raw.decode(self._dialect.encoding, "replace")
+        if (dialect := self._dialect.under(text)) is not self._dialect:
+            cells = dialect.row(raw)
         if isinstance(cells, Fault):
-            hint = cells is self._dialect.bad_quoting and self._other_delimiter(text)
+            hint = cells is dialect.bad_quoting and self._other_delimiter(text)
             raise BadMessage(malformed(cells.reason, hint, "the header cannot be read") if hint else cells)
         names = tuple(map(header_key, cells))
         if self._header_fault(names, [text]):
@@ -210,7 +219,7 @@ class CsvDecoder:
             for later, number in zip(following, numbers, strict=True):
                 texts += [*repeat("", number - line - len(texts)), later.decode(self._dialect.encoding, "replace")]
             raise BadMessage(self._header_fault(names, texts, line) or self._dialect.bad_text)
-        self._header = _Header(raw, names, self._context | {"header": text})
+        self._header = _Header((raw, BOM + raw), names, self._context | {"header": text}, dialect)
         return self._header
 
     def _header_fault(self, names: tuple[str, ...], texts: list[str], line: int = 1) -> Fault | None:

@@ -95,7 +95,7 @@ def _options(kind: type[_Options], given: dict[str, Any], problems: list[str]) -
 
 
 def _check_csv(details: Details, problems: list[str]) -> None:
-    defaults = Details(escape=details.quote or '"')
+    defaults = Details(escape=details.quote[:1] or '"')
     for key in _CHARACTERS:
         character = getattr(details, key).replace("\\t", "\t") or getattr(defaults, key)
         if len(character) != 1 or not character.isascii() or character in "\r\n":

@@ -5,11 +5,12 @@ from itertools import groupby
 from typing import Any, BinaryIO
 
 from stream_ingest import jsontext
-from stream_ingest.decode.chunks import BATCH_ROWS, batches, check_row_count, with_faults
+from stream_ingest.decode.chunks import BATCH_ROWS, batches, check_row_count, of_file, with_faults
 from stream_ingest.decode.compression import Decompressor
 from stream_ingest.decode.envelopes import Fields, Piece, Unwrapping, merge
 from stream_ingest.decode.flatten import Flattener
-from stream_ingest.decode.json_split import Splitter, is_one_value, side_by_side, split_json
+from stream_ingest.decode.json_scan import is_one_value, side_by_side
+from stream_ingest.decode.json_split import Splitter, split_json
 from stream_ingest.decode.records import Records
 from stream_ingest.model import BadMessage, Fault, Headers, Limits
 
@@ -51,7 +52,7 @@ class JsonDecoder:
         return self._in_batches(found)
 
     def stream(self, file: BinaryIO) -> Iterator[Records]:
-        found = Splitter(b"", self._decompressor.stream(file), self._limits.max_bytes).records()
+        found = Splitter(b"", self._decompressor.stream(of_file(file)), self._limits.max_bytes).records()
         if not self._envelopes:
             yield from self._in_batches(found)
             return

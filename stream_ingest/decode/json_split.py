@@ -4,50 +4,34 @@ Rows are cut out, not parsed. Well-formed text is cut a block at a time in C; ar
 that a bad row costs only itself. No byte is scanned more than a few times.
 """
 
-import io
 import re
-from collections.abc import Iterable, Iterator
-from operator import itemgetter
+from collections.abc import Iterator
 
-import msgspec
-
-from stream_ingest.decode.chunks import BATCH_BYTES, BATCH_ROWS, BOM, UTF16_BOMS, Chunks, malformed, too_large
+from stream_ingest.decode.chunks import BATCH_BYTES, BOM, UTF16_BOMS, Chunks, malformed, too_large
+from stream_ingest.decode.json_scan import (
+    BRACES,
+    STRING,
+    array_elements,
+    balance,
+    is_one_value,
+    plain_lines,
+    side_by_side,
+)
 from stream_ingest.decode.records import Records
 from stream_ingest.model import BadMessage
 
-_skim = msgspec.json.Decoder(msgspec.Raw).decode
-_skim_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_ends = itemgetter(0, -1)
-_BRACES = (ord("{"), ord("}"))
-
-_GAP = re.compile(rb"\s*(?:" + BOM + rb"\s*)?")
+_GAP = re.compile(rb"\s*+(?:(?:" + BOM + rb"|\[\s*+\])\s*+)*+")
 _ELEMENT_GAP = re.compile(rb"[\s,]*")
-_STRING = rb'"(?:[^"\\\n]++|\\.?)*+"?'  # One that is never closed ends with its line.
-_TO_BRACKETS = re.compile(rb'(?:[^"{}\[\]]++|' + _STRING + rb")*+(?:([\[{]+)|([\]}]+))?")
-_SCALAR = re.compile(rb'.(?:[^",\]{\n]++|' + _STRING + rb")*+|", re.DOTALL)
-_TEXT = re.compile(_STRING + rb'[^",\]{\n]*')
+_SCALAR = re.compile(rb'.(?:[^",\]{\n]++|' + STRING + rb")*+|", re.DOTALL)
+_TEXT = re.compile(STRING + rb'[^",\]{\n]*')
 _ARRAY_OF_ROWS = re.compile(rb"\[\s*(?:[{\]]|\Z)")
-_LOG_LINE = re.compile(rb'\[[^\]{"\n]*\][ \t]*[^\s\[]')  # Such as "[INFO] started".
+_LOG_LINE = re.compile(rb'\[[^\[\]{"\n]*\][ \t]*[^\s\[]')  # Such as "[INFO] started".
 _FIRST_KEY = re.compile(rb'\{\s{0,99}"[^"]{0,99}"|')
 _UNCLOSED = malformed("unexpected EOF", "rows after this point may be missing", "the JSON array is never closed")
 
 
 class _NeedMore(Exception):
     """The buffer ends before the row does."""
-
-
-def is_one_value(text: bytes | memoryview) -> bool:
-    try:
-        _skim(text)
-    except (ValueError, RecursionError):
-        return False
-    return True
-
-
-def plain_lines(block: bytes) -> list[bytes] | None:
-    """The lines, if each has the look of a whole object."""
-    lines = list(filter(None, map(bytes.strip, io.BytesIO(block))))  # BytesIO finds line ends faster than split().
-    return lines if all(map(_BRACES.__eq__, map(_ends, lines))) else None
 
 
 def split_json(data: bytes) -> Iterator[Records]:
@@ -74,7 +58,8 @@ class Splitter:
         self._first = True
         self._in_array = False
         self._next_margin_brace = 0  # Where the next line that begins with a brace is, if past `_at`.
-        self._no_lookahead_before = 0
+        # How far each kind of search has already failed, so that it is not made again from every line.
+        self._no_lookahead_before = self._no_object_before = self._no_array_line_before = 0
 
     def records(self) -> Iterator[Records]:
         while self._more or self._at < len(self._text):
@@ -109,6 +94,8 @@ class Splitter:
         else:
             self._more = None
         self._no_lookahead_before -= self._at
+        self._no_object_before -= self._at
+        self._no_array_line_before = 0
         self._text, self._at, self._next_margin_brace = b"".join(pieces), 0, 0
 
     def _number(self, rows: list[bytes], start: int) -> list[int]:
@@ -133,13 +120,17 @@ class Splitter:
             self._first = False
             return
         while self._at < stop:
-            opens_text = self._first
+            opens_text, was_in_array = self._first, self._in_array
             row = self._element() if self._in_array else self._row()
             self._first = False
             if row:
                 rows.append(row)
             elif opens_text:
                 return  # An array has begun, and its elements may go by the block.
+            elif not was_in_array:
+                self._array_line(rows, stop)
+            if not self._in_array:
+                self._next_lines(rows, stop)
             self._skip(_ELEMENT_GAP if self._in_array else _GAP)
 
     def _skip(self, gap: re.Pattern[bytes]) -> None:
@@ -157,7 +148,7 @@ class Splitter:
         text = self._text
         if self._more or stop < len(text):
             stop = text.rfind(b"\n", self._at, stop) + 1
-        if stop > self._at and text[self._at] == _BRACES[0] and (lines := plain_lines(text[self._at : stop])):
+        if stop > self._at and text[self._at] == BRACES[0] and (lines := plain_lines(text[self._at : stop])):
             rows += lines
             self._at = stop
         return bool(rows)
@@ -165,7 +156,7 @@ class Splitter:
     def _whole_elements(self, rows: list[bytes], stop: int) -> bool:
         """Guesses where an element begins. If all before it is a valid array, the guess was right."""
         text, start = self._text, self._at
-        if stop == len(text) and not self._more and (elements := _elements(text[start:])):
+        if stop == len(text) and not self._more and (elements := array_elements(text[start:])):
             rows += elements
             self._at, self._in_array = stop, False
             return True
@@ -174,11 +165,32 @@ class Splitter:
             if (stop := text.rfind(opening, start + 1, stop)) < 0:
                 break
             block = text[start:stop].rstrip()
-            if block.endswith(b",") and (elements := _elements(block[:-1] + b"]")):
+            if block.endswith(b",") and (elements := array_elements(block[:-1] + b"]")):
                 rows += elements
                 self._at = stop
                 break
         return bool(rows)
+
+    def _next_lines(self, rows: list[bytes], stop: int) -> None:
+        """The plain lines between one bad line and the next."""
+        text, at = self._text, self._at
+        while text.startswith(b"\n{", at) and (end := text.find(b"\n", at + 1, stop)) > 0:
+            line = text[at + 1 : end].rstrip()
+            if line[-1] != BRACES[1] or not text.startswith(b"{", end + 1):
+                break
+            rows.append(line)
+            at = end
+        self._at = at
+
+    def _array_line(self, rows: list[bytes], stop: int) -> None:
+        """An array that ends with its line, as in a file of captured messages."""
+        if self._at < self._no_array_line_before:
+            return
+        end = self._text.find(b"\n", self._at, stop)
+        if end > 0 and (elements := array_elements(self._text[self._at : end])):
+            rows += elements
+            self._at, self._in_array = end, False
+        self._no_array_line_before = end if end > 0 else stop
 
     def _take(self, end: int) -> bytes:
         start, self._at = self._at, end
@@ -192,13 +204,15 @@ class Splitter:
                 self._at, self._in_array = start + 1, True
                 return None
         line_end = self._within(text.find(b"\n", start))
-        if text[start] != _BRACES[0] or is_one_value(memoryview(text)[start:line_end]):
+        if text[start] != BRACES[0] or is_one_value(memoryview(text)[start:line_end]):
             return self._take(line_end)
         return self._take(self._object_end(start, line_end))
 
     def _object_end(self, start: int, line_end: int) -> int:
         """An object that its first line does not complete is either printed over several, or broken."""
         text = self._text
+        if start < self._no_object_before:
+            return line_end
         if self._next_margin_brace <= start:
             self._next_margin_brace = text.find(b"\n{", start) + 1 or len(text)
         margin = self._next_margin_brace
@@ -208,7 +222,7 @@ class Splitter:
             return margin
         # Some printers put nested objects at the margin too, but only where a value is due.
         if start >= self._no_lookahead_before and text[max(start, margin - 9) : margin].rstrip()[-1:] in b":[,":
-            end, closed = _balance(text, start, len(text))
+            end, closed = balance(text, start, len(text))
             if closed and end > margin and is_one_value(memoryview(text)[start:end]):
                 return end
             if not closed:
@@ -216,11 +230,12 @@ class Splitter:
             self._no_lookahead_before = end
         if _end(_GAP, text, line_end) == margin:
             return line_end
-        end, closed = _balance(text, start, margin)
+        end, closed = balance(text, start, margin)
         if closed and end <= line_end:
             return line_end
         if closed and is_one_value(memoryview(text)[start:end]):
             return end
+        self._no_object_before = end
         # The remains of a broken object stay together: an object nested in it must not pass for a row.
         return margin if text[line_end + 1 : line_end + 2] in b' \t"' else line_end
 
@@ -230,7 +245,7 @@ class Splitter:
             self._at, self._in_array = start + 1, False
             return None
         if text[start] in b"{[":
-            end, closed = _balance(text, start, len(text))
+            end, closed = balance(text, start, len(text))
         else:
             end, closed = _end(_TEXT if text[start] == ord('"') else _SCALAR, text, start), True
         if self._within(end) == len(text) and not closed:
@@ -238,58 +253,9 @@ class Splitter:
         return self._take(end).rstrip(b",")
 
 
-def _balance(text: bytes, start: int, stop: int) -> tuple[int, bool]:
-    """Where the brackets opened at `start` close, and True; or else where the next row begins, and False."""
-    at, depth = start, 0
-    is_object = text[start] == _BRACES[0]
-    while (match := _TO_BRACKETS.match(text, at, stop)) and match.lastindex:
-        first, end = match.span(match.lastindex)
-        if match.lastindex == 2:
-            if end - first >= depth:
-                return first + depth, True
-            depth -= end - first
-        else:
-            if depth and text[first] == _BRACES[0]:
-                before = text[at - 1 : first].rstrip()[-1:]
-                if before == b"," and depth == 1 and is_object:
-                    return first, False
-                if text[first - 1] == ord("\n") and before not in b":[,":
-                    return first, False
-            depth += end - first
-        at = end
-    return stop, False
-
-
 def _end(pattern: re.Pattern[bytes], text: bytes, start: int) -> int:
     match = pattern.match(text, start)
     return match.end() if match else start
-
-
-def _elements(rest_of_array: bytes) -> list[bytes] | None:
-    try:
-        return list(map(bytes, _skim_array(b"[" + rest_of_array)))
-    except (ValueError, RecursionError):
-        return None
-
-
-def side_by_side(raws: Iterable[bytes]) -> Iterator[list[bytes]]:
-    """Parts objects that follow each other on one line, as AWS writes them."""
-    rows: list[bytes] = []
-    for raw in raws:
-        if b"}{" in raw and not is_one_value(raw):
-            start = 0
-            while raw.startswith(b"{", start):
-                end, closed = _balance(raw, start, len(raw))
-                if not closed or not raw.startswith(b"{", end):
-                    break
-                rows.append(raw[start:end])
-                start = end
-                if len(rows) >= BATCH_ROWS:
-                    yield rows
-                    rows = []
-            raw = raw[start:]
-        rows.append(raw)
-    yield rows
 
 
 def split_values(data: bytes) -> Iterator[list[bytes]]:

@@ -98,7 +98,9 @@ def _csv_text(rows: list[Any], details: Details, document: Document) -> str:
             rows = [names, *([row.get(name) for name in names] for row in rows)]
         else:
             at = {column.index: column.name for column in document.columns if column.name in rows[0]}
-            width = max(2, *(index + 1 for index in (0, *at) if index is not None))
+            if not (indexes := [index for index in at if index is not None]):
+                raise ValueError("it names no column that has a from_input_index; give a line of CSV text")
+            width = max(2, max(indexes) + 1)
             rows = [[row.get(at.get(index)) for index in range(width)] for row in rows]
     text = io.StringIO()
     writer = csv.writer(text, delimiter=details.delimiter, quotechar=details.quote)

@@ -11,7 +11,7 @@ from stream_ingest import jsontext
 from stream_ingest.config.schema import TableSettings
 from stream_ingest.decode import new_decoder
 from stream_ingest.decode.avro_container import MAGIC as AVRO_MAGIC
-from stream_ingest.decode.chunks import BATCH_BYTES, UTF16_BOMS, as_file, peek
+from stream_ingest.decode.chunks import BATCH_BYTES, UTF16_BOMS, as_file, of_file, peek
 from stream_ingest.decode.compression import Decompressor
 from stream_ingest.decode.records import Records, header_key
 from stream_ingest.errors import RunError, SetupError
@@ -77,7 +77,11 @@ def infer_transform(file: BinaryIO, source: str, name: str, encoding: str = "utf
         raise RunError(f"{source}: {survey.first_fault or 'there are no rows with values to learn from'}")
     notes = []
     if survey.unreadable:
-        notes.append(f"{survey.unreadable} rows cannot be read and will be rejected; the first is {survey.first_fault}")
+        notes.append(f"rows that no transform can read: {survey.unreadable}; the first is on {survey.first_fault}")
+    if skipped := details.get("skip_head"):
+        notes.append(
+            f"the table starts on line {skipped + 1}, so skip_head drops the lines before it from each message"
+        )
     found = list(_csv_columns(survey) if kind == "csv" else _json_columns(survey.root, ()))
     names = _Names()
     columns = [_column(names, *column) for column in found]
@@ -97,7 +101,7 @@ def infer_transform(file: BinaryIO, source: str, name: str, encoding: str = "utf
 
 def _survey(file: BinaryIO, source: str, encoding: str) -> tuple[str, dict[str, Any], _Survey]:
     limits = Limits()
-    head, chunks = peek(Decompressor(["auto"], limits.max_bytes).stream(file), BATCH_BYTES)
+    head, chunks = peek(Decompressor(["auto"], limits.max_bytes).stream(of_file(file)), BATCH_BYTES)
     if head.startswith(AVRO_MAGIC):
         raise RunError(f"{source}: this is Avro, and infer reads JSON and CSV")
     try:
@@ -126,7 +130,8 @@ def _explained(fault: Fault) -> str:
 
 def _header_cells(records: Records, details: dict[str, Any]) -> list[str]:
     """The header as it was written; `records.names` has lost its letter case."""
-    return next(csv.reader([records.context["header"]], delimiter=details.get("delimiter", ",")))
+    delimiter = details.get("delimiter", ",")
+    return next(csv.reader([records.context["header"]], delimiter=delimiter, skipinitialspace=delimiter != " "))
 
 
 def _csv_columns(survey: _Survey) -> Iterator[tuple[str, Field, dict[str, Any]]]:

@@ -33,6 +33,8 @@ def csv_details(head: str) -> dict[str, Any]:
     start = next(
         (n for n, (_, cells) in enumerate(rows) if len(cells) == width and not _is_title(cells, rows[n + 1 :])), 0
     )
+    if not _is_header(rows[start][1]) and any(sum(map(bool, cells)) > 1 for _, cells in rows[:start]):
+        start = 0  # Short rows of data, and not a title.
     line, first = rows[start]
     details: dict[str, Any] = {"delimiter": delimiter, "header": _is_header(first)}
     if start or named:
@@ -44,7 +46,7 @@ def csv_details(head: str) -> dict[str, Any]:
 
 def _rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
     """Rows that are not blank, each after the number of lines before it."""
-    reader, rows, before = csv.reader(lines, delimiter=delimiter), [], 0
+    reader, rows, before = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " "), [], 0
     for cells in islice(reader, _ROWS):
         if any(map(str.strip, cells)):
             rows.append((before, cells))

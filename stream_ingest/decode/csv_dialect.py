@@ -1,0 +1,107 @@
+"""Reads the cells of CSV rows under a transform's delimiter, quote, escape and encoding."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import repeat
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+from stream_ingest.decode.chunks import malformed
+from stream_ingest.decode.details import Details
+from stream_ingest.model import Fault, whole_fault
+
+Cells: TypeAlias = list[str]
+
+LINE_END = b"\r\n"
+MAX_CELLS = 200_000
+TOO_WIDE = whole_fault("parse", "LIMIT_EXCEEDED", f"more than {MAX_CELLS} cells in a row")
+
+_first, _last = itemgetter(0), itemgetter(-1)
+
+csv.field_size_limit(2**31 - 1)  # Whole rows are bounded instead; the module's own bound on a cell is only 128 KiB.
+
+
+class Dialect:
+    def __init__(self, details: Details, encoding: str, padded: bool = False) -> None:
+        """With `padded`, spaces after a delimiter are not part of the cell."""
+        self._details, self._padded = details, padded
+        self.encoding = encoding
+        self.delimiter, self.quote = details.delimiter, details.quote
+        self.comment = details.comment.encode() if details.skip_comments else None
+        self._escape = details.escape if details.escape != details.quote else None
+        self._options = csv.reader(
+            (),
+            delimiter=self.delimiter,
+            quotechar=self.quote,
+            escapechar=self._escape,
+            skipinitialspace=padded,
+            strict=True,
+        ).dialect
+        escape, escapable = re.escape(details.escape), re.escape(details.escape + self.quote + self.delimiter)
+        self._escapes = re.compile(f"({escape}[{escapable}])|({escape})")
+        self.bad_text = malformed(
+            f"invalid {encoding.upper()}", 'set format_details.encoding, such as "windows-1252" for Excel on Windows'
+        )
+        self.bad_quoting = malformed(
+            f"extraneous or missing {self.quote} in quoted-field",
+            f"close the quote, and write a quote inside a cell as {details.escape}{self.quote}; "
+            f"if quotes are plain text here, set format_details.quote to a character that never occurs",
+            "a quoted cell does not end at a delimiter or the end of a line",
+        )
+
+    def under(self, header: str) -> "Dialect":
+        """A header typed with a space after every delimiter shows that its rows are typed so too."""
+        padded = self.delimiter != " " and header.count(self.delimiter + " ") == header.count(self.delimiter) > 0
+        return Dialect(self._details, self.encoding, padded) if padded else self
+
+    def reader(self, texts: Iterator[str]) -> Any:
+        if self._escape:  # The csv module drops an escape before any character; "C:\dir" must keep it.
+            texts = (self._escapes.sub(r"\1\2\2", text) if self._escape in text else text for text in texts)
+        return csv.reader(texts, self._options)
+
+    def each_line(self, lines: list[bytes]) -> list[Cells] | None:
+        """The cells of lines without their ends, if every one is a whole, good row."""
+        if max(map(len, lines), default=0) > MAX_CELLS:
+            return None
+        delimiter, quote = self.delimiter, self.quote
+        try:
+            texts = (
+                list(map(bytes.decode, lines))
+                if self.encoding == "utf-8"
+                else list(map(bytes.decode, lines, repeat(self.encoding)))
+            )
+            if self._escape or self._padded:
+                rows = list(self.reader(iter(texts)))
+                return rows if len(rows) == len(lines) else None
+            quoted = [text for text in texts if quote in text]
+            if not quoted:
+                return list(map(str.split, texts, repeat(delimiter)))
+            # An unclosed quote runs on into the next quoted line, so that the reader ends too soon.
+            read = (self._unquoted(quoted) or self.reader(iter(quoted))).__next__
+            return [read() if quote in text else text.split(delimiter) for text in texts]
+        except (UnicodeError, csv.Error, StopIteration):
+            return None
+
+    def _unquoted(self, texts: list[str]) -> Iterator[Cells] | None:
+        """Where quotes only enclose whole cells, str methods spare the csv module's call per character."""
+        block = "\n".join(("", *texts, ""))
+        parts = block.split(self.quote)
+        outside = [part or self.quote for part in parts[::2]]  # Nothing between two quotes means a doubled one.
+        edges = {*map(_first, outside), *map(_last, outside)}
+        if not edges <= {self.delimiter, self.quote, "\n"} or "\0" in block or "\n" in "".join(parts[1::2]):
+            return None
+        parts[::2] = map(str.replace, outside, repeat(self.delimiter), repeat("\0"))
+        return map(str.split, "".join(parts).split("\n")[1:-1], repeat("\0"))
+
+    def row(self, raw: bytes) -> Cells | Fault:
+        """One row, which may hold quoted line breaks."""
+        if len(raw) > MAX_CELLS and raw.count(self.delimiter.encode()) > MAX_CELLS:
+            return TOO_WIDE
+        try:
+            rows = list(self.reader(iter((raw.rstrip(LINE_END).decode(self.encoding),))))
+        except UnicodeError:
+            return self.bad_text
+        except csv.Error:
+            return self.bad_quoting
+        return rows[0] or [""]

@@ -1,0 +1,120 @@
+"""Damaged and oversized input: rows or rejects, never a crash, a hang or all the memory."""
+
+import gzip
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.decode.harness import bare, column, container, record
+from tests.decode.test_compression import PACKERS
+from tests.decode.test_envelopes import cloudwatch, firehose
+from tests.decode.test_json import ROWS, SAVED
+
+SCHEMA = record(
+    id="long",
+    s=["null", "string"],
+    at={"type": "long", "logicalType": "timestamp-millis"},
+    price={"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2},
+    tags={"type": "map", "values": {"type": "array", "items": {"type": "enum", "name": "E", "symbols": ["A", "B"]}}},
+)
+DATUM = {"id": 1, "s": "é", "at": 1750000000000, "price": b"\1", "tags": {"k": ["A", "B"]}}
+CSV = 'id,s\r\n1,"a\n""b"""\r\n2,é\\\r\n3,"c,d"\r\n'
+LINES = SAVED["lines"](ROWS).encode()
+CASES = {
+    **{way: ({}, SAVED[way](ROWS).encode()) for way in ("lines", "array", "pretty objects", "objects at the margin")},
+    **{name: ({"compression": name.split()[0]}, pack(LINES)) for name, pack in PACKERS.items()},
+    "flattened": ({"format_details": {"flattening": {"active": True}}}, LINES),
+    "firehose": ({"format_details": {"subtype": "firehose"}}, firehose(LINES, LINES)),
+    "cloudwatch": ({"format_details": {"subtype": "cloudwatch"}}, cloudwatch("a", "b")),
+    "cloudtrail": ({"format_details": {"subtype": "cloudtrail"}}, json.dumps({"Records": ROWS}).encode()),
+    "stacked": (
+        {"format_details": {"pretransforms": ["firehose/gzip", "cloudwatch"]}},
+        firehose(gzip.compress(cloudwatch("a"), mtime=0)),
+    ),
+    "csv": ({"type": "csv", "format_details": {"header": True}}, CSV.encode()),
+    "csv escaped": (
+        {"type": "csv", "columns": [column("s", "string", 1)], "format_details": {"escape": "\\"}},
+        CSV.encode(),
+    ),
+    "csv utf-16": ({"type": "csv", "format_details": {"header": True, "encoding": "utf-16"}}, CSV.encode("utf-16")),
+    "avro": ({"type": "avro", "format_details": {"schema": SCHEMA}}, bare(SCHEMA, DATUM)),
+    "avro framed": ({"type": "avro", "schemas": {1: json.dumps(SCHEMA)}.get}, b"\0\0\0\0\1" + bare(SCHEMA, DATUM)),
+    **{
+        f"avro {codec}": ({"type": "avro"}, container(SCHEMA, [DATUM] * 20, codec=codec, sync_interval=99))
+        for codec in ("null", "deflate", "snappy")
+    },
+}
+
+
+def damaged(data, rng):
+    for _ in range(rng.choice((1, 1, 2, 5))):
+        at = rng.randrange(len(data) + 1)
+        marks = bytes(rng.choices(b'{}[]",:\\\n\r \0\xff', k=rng.randrange(1, 4)))
+        insert = rng.choice((b"", marks, rng.randbytes(1), b"\xff" * 12, data[rng.randrange(at + 1) : at]))
+        data = data[:at] + insert + data[at + rng.choice((0, 1, len(insert), 9, len(data))) :]
+    return data
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_damaged_bytes_give_rows_or_rejects_and_the_next_message_is_read(ingest, name):
+    settings, good = CASES[name]
+    table, rng = ingest(**settings), random.Random(name)
+    rows = table.messages(good).rows
+    assert rows
+    for _ in range(100):
+        data = damaged(good, rng)
+        outcome = table.messages(data, good)
+        assert outcome.rows[-len(rows) :] == rows
+        assert len(table.replay(outcome.rejects).rejects) == len(outcome.rejects)
+        file = table.file(data, rng.choice((3, 50, 9999)))
+        if all(reject.origin.row is not None for reject in outcome.rejects):
+            assert file.rows == outcome.rows[: -len(rows)]
+
+
+CAPPED = """
+import resource, sys, zstandard
+from tests.decode.harness import *
+resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+plain, flat, csv, avro = map(Ingest, sys.argv[1:])
+writer = zstandard.ZstdCompressor(1).compressobj()
+bomb = b"".join(writer.compress(bytes(2**20)) for _ in range(1024)) + writer.flush()
+head = container(record(id="long"), []).replace(b"\\x08null", b"\\x12zstandard")
+items = record(id={"type": "array", "items": record("Item", flag="boolean")})
+cases = [
+    (plain, bomb),
+    (plain, b"[" * 100_000 + b"]" * 100_000),
+    (plain, b'{"a":' * 100_000 + b"1" + b"}" * 100_000),
+    (plain, b"[" + b"{}," * 20_000_000 + b"{}]"),
+    (flat, b'{"' + b"k" * 500_000 + b'":{' + b",".join(b'"%d":1' % n for n in range(50_000)) + b"}}"),
+    (csv, b"id,s\\n" + b"ab," * 20_000_000),
+    (csv, b"id," + b"s" * 200_000 + b"\\n1" * 400_000),
+    (avro, head + b"\\2" + bare("bytes", bomb) + head[-16:]),
+    (avro, head + b"\\2" + bare("long", 2**40)),
+    (avro, container(items, []) + b"\\2" + bare("bytes", bare("long", 10**7) + bytes(10**7 + 1)) + head[-16:]),
+]
+for table, payload in cases:
+    print(table.messages(payload).refusal.code)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on address space")
+def test_input_past_the_limits_is_refused_within_a_gibibyte(ingest):
+    tables = [ingest(), *(ingest(**CASES[name][0]) for name in ("flattened", "csv", "avro null"))]
+    command = [sys.executable, "-c", CAPPED, *(table.pipeline.table.transforms[0] for table in tables)]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    assert result.stdout.split() == ["LIMIT_EXCEEDED"] * 10, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [("lines", b'{"id":\n'), ("lines", b' {"id":[\n'), ("lines", b' {"id":[\n\n'), ("csv", b'a","b\n')],
+)
+def test_a_flood_of_rows_that_never_close_is_read_in_one_pass(ingest, name, line):
+    """Were each to look ahead to the end, this would outlast the suite's timeout."""
+    payload = b"id,s\n" * (name == "csv") + line * 60_000
+    found = list(ingest(**CASES[name][0]).reader.decoder.split(payload, None))
+    assert sum(raw.count(line.strip()) for records in found for raw in records.raws) == 60_000
