@@ -2,8 +2,10 @@
 
 import glob
 import hashlib
+import logging
 import re
 import threading
+import time
 import weakref
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,16 @@ from typing import Any
 import msgspec
 
 from stream_ingest.errors import suggest
+from stream_ingest.logs import printable
 from stream_ingest.transform.document import Column
 from stream_ingest.transform.loader import parse_document
+from stream_ingest.transform.sql import regexp_tree
 from stream_ingest.transform.sql.engine import QueryError, engine, quote
 from stream_ingest.transform.sql.folder import Entry
 from stream_ingest.transform.sql.syntax import Refused
 from stream_ingest.transform.sql.types import clickhouse_type
+
+log = logging.getLogger(__name__)
 
 # Those that hold their data in memory. The others would go back to the source, or to disk, during a query.
 _LAYOUTS = (
@@ -38,8 +44,38 @@ class _Settings(msgspec.Struct):
 class Dictionary:
     """The dictionary stays loaded while this object lives."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, settings: _Settings, data: Path) -> None:
+        self.name, self._settings, self._data = name, settings, data
+        self._columns = _columns(settings)
+        self._lifetime = 5 if settings.lifetime_seconds is None else settings.lifetime_seconds
+        self._loaded: tuple[int, int] | None = None
+        self._checked = time.monotonic()
+        self._yaml = settings.layout.lower() == "regexp_tree" and settings.format.lower() in _YAML_FORMATS
+        file = f"FILE(PATH {quote(str(data))} FORMAT {quote(settings.format)})"
+        source = f"CLICKHOUSE(TABLE '{name}_rules')" if self._yaml else file
+        engine().run(f"CREATE DICTIONARY {name} {_definition(settings, self._columns, source)}")
+
+    def read_if_changed(self) -> None:
+        stat = self._data.stat()
+        if self._loaded == (stat.st_mtime_ns, stat.st_size):
+            return
+        if self._yaml:
+            regexp_tree.store(f"{self.name}_rules", self._data, self._settings.primary_key[0])
+        else:
+            _check_header(self._settings, self._data, [column.name for column in self._columns])
+        engine().run(f"SYSTEM RELOAD DICTIONARY {self.name}")
+        self._loaded = (stat.st_mtime_ns, stat.st_size)
+
+    def refresh(self) -> None:
+        """Called between batches, as embedded ClickHouse runs no timer for a dictionary's lifetime."""
+        if not self._lifetime or time.monotonic() < self._checked + self._lifetime:
+            return
+        try:
+            with _lock:
+                self.read_if_changed()
+        except (Refused, QueryError, OSError) as error:
+            log.warning("%s cannot be read, so its earlier contents stay in use: %s", self._data, printable(str(error)))
+        self._checked = time.monotonic()
 
 
 _in_use: weakref.WeakValueDictionary[str, Dictionary] = weakref.WeakValueDictionary()
@@ -51,15 +87,13 @@ def load(entry: Entry) -> Dictionary:
     try:
         settings = msgspec.convert(entry.fields.get("settings"), _Settings)
         data = _data_file(entry.path, settings.filename)
-        definition, stat = _definition(settings, data), data.stat()
-        name = "d" + hashlib.sha256(f"{definition} {stat.st_mtime_ns} {stat.st_size}".encode()).hexdigest()[:24]
+        name = "d" + hashlib.sha256(f"{settings} {data}".encode()).hexdigest()[:24]
         with _lock:
             if (dictionary := _in_use.get(name)) is None:
                 _drop_unused()
                 _created.add(name)
-                engine().run(f"CREATE DICTIONARY {name} {definition}")
-                engine().run(f"SYSTEM RELOAD DICTIONARY {name}")
-                dictionary = _in_use[name] = Dictionary(name)
+                dictionary = _in_use[name] = Dictionary(name, settings, data)
+            dictionary.read_if_changed()
         return dictionary
     except (Refused, QueryError, msgspec.ValidationError, OSError) as error:
         raise Refused(f"{entry.path}: {error}") from None
@@ -69,6 +103,7 @@ def _drop_unused() -> None:
     # Not left to a finalizer, which the collector could start in the middle of a query.
     for name in _created - set(_in_use):
         engine().run(f"DROP DICTIONARY IF EXISTS {name}")
+        engine().run(f"DROP TABLE IF EXISTS {name}_rules")
         _created.remove(name)
 
 
@@ -84,19 +119,12 @@ def _data_file(document: Path, filename: str) -> Path:
     raise Refused(f'its data file "{filename}" is missing; put it beside the document')
 
 
-def _definition(settings: _Settings, data: Path) -> str:
+def _definition(settings: _Settings, columns: tuple[Column, ...], source: str) -> str:
     layout = settings.layout.lower()
     if layout not in _LAYOUTS:
         raise Refused(f'unknown layout "{settings.layout}"{suggest(layout, _LAYOUTS)}')
-    columns = _columns(settings)
-    names = [column.name for column in columns]
-    if not settings.primary_key or set(settings.primary_key) - set(names):
+    if not settings.primary_key or set(settings.primary_key) - {column.name for column in columns}:
         raise Refused('"primary_key" must list some of its output_columns')
-    if layout == "regexp_tree" and settings.format.lower() in _YAML_FORMATS:
-        source = f"YAMLRegExpTree(PATH {quote(str(data))})"
-    else:
-        _check_header(settings, data, names)
-        source = f"FILE(PATH {quote(str(data))} FORMAT {quote(settings.format)})"
     keys = [quote(key, "`") for key in settings.primary_key]
     bounds = ""
     if layout.endswith("range_hashed"):
@@ -108,9 +136,8 @@ def _definition(settings: _Settings, data: Path) -> str:
         f"{quote(column.name, '`')} {clickhouse_type(column.datatype, nullable=not column.datatype.denullify)}"
         for column in columns
     )
-    lifetime = 5 if settings.lifetime_seconds is None else settings.lifetime_seconds
     return (
-        f"({structure}) PRIMARY KEY {', '.join(keys)} SOURCE({source}) LAYOUT({layout}()) LIFETIME({lifetime}) {bounds}"
+        f"({structure}) PRIMARY KEY {', '.join(keys)} SOURCE({source}) LAYOUT({layout}()) LIFETIME(0) {bounds}"
         " SETTINGS(date_time_input_format = 'best_effort')"
     )
 

@@ -37,7 +37,6 @@ _SETTINGS = {
 _LIMIT_CODES = (159, 241)  # TIMEOUT_EXCEEDED, MEMORY_LIMIT_EXCEEDED
 _PREAMBLE = re.compile(r"Code: \d+\. DB::\w+: ")
 _QUERY_ECHO = re.compile(r"[.:]? *(?:[Ii]n scope |[Ww]hile executing |While processing |\(in file/uri).*", re.DOTALL)
-_FUNCTION = re.compile(r"while executing 'FUNCTION (\w+)\(")
 
 
 class QueryError(Exception):
@@ -46,7 +45,6 @@ class QueryError(Exception):
     def __init__(self, text: str, code: int | None) -> None:
         super().__init__(_QUERY_ECHO.sub("", _PREAMBLE.sub("", text))[:500])
         self.over_limit = code in _LIMIT_CODES
-        self.function = found[1] if (found := _FUNCTION.search(text)) else ""
 
 
 def quote(text: str, mark: str = "'") -> str:

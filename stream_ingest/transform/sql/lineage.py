@@ -33,9 +33,10 @@ def inline_named_subqueries(tree: Node, named: dict[str, Node] | None = None) ->
     if (name := tree.get("database_and_table_name", {}).get("name")) in named:
         alias = tree.pop("database_and_table_name").get("alias", name)
         tree["subquery"] = copy.deepcopy(named[name]) | {"alias": alias}
-    elif tree.get("name") in ("in", "notIn") and (arguments := children(tree, "arguments")):
-        if arguments[-1]["type"] == "Identifier" and arguments[-1]["name"] in named:
-            arguments[-1] = copy.deepcopy(named[arguments[-1]["name"]])
+    elif tree.get("name") in ("in", "notIn"):
+        for argument in children(tree, "arguments")[1:]:
+            if argument["type"] == "Identifier" and argument["name"] in named:
+                syntax.replace(argument, copy.deepcopy(named[argument["name"]]))
 
 
 class Select:

@@ -27,25 +27,23 @@ class Linker:
         parameters = syntax.mentions([syntax.children(node, "arguments")[:1] for node in lambdas])
         known = {*columns, *syntax.aliases(tree), *parameters}
         local_functions = {node["alias"] for node in lambdas if "alias" in node}
+        tables: list[Node] = []
         for node in nodes:
             try:
-                if node["type"] == "Function":
+                if node["type"] == "Function" and node not in tables:
                     self._call(node, known, local_functions)
                 elif node["type"] == "SetQuery":
                     rules.check_settings(node)
-                elif node["type"] == "TableIdentifier" and node["name"] != syntax.STREAM:
+                elif node["type"] == "TableIdentifier" and (node["name"] != syntax.STREAM or self._calling):
                     raise Refused(f'unknown table "{node["name"]}"; select FROM {{STREAM}}')
                 elif "table_function" in node:
-                    name = node["table_function"]["name"]
-                    node["table_function"]["refused"] = True
-                    raise Refused(f"the table function {name}() is refused; select FROM {{STREAM}}")
+                    tables.append(node["table_function"])
+                    raise Refused(f"the table function {tables[-1]['name']}() is refused; select FROM {{STREAM}}")
             except Refused as refusal:
                 if (problem := f"{where}{refusal}") not in self.problems:
                     self.problems.append(problem)
 
     def _call(self, node: Node, known: set[str], local_functions: set[str]) -> None:
-        if node.get("refused"):
-            return
         if node.get("is_window_function"):
             raise Refused(f"the window function {node['name']}() is refused: {rules.ALONE}")
         function = self._function(node["name"], local_functions)
@@ -79,6 +77,7 @@ class Linker:
             raise Refused(f'{path}: "sql" must be a lambda, such as (x) -> x * 2')
         self._calling.append(name)
         self.link(body, (), f"{path}: ")
+        _own_parameters(body, name)
         self.functions[self._calling.pop()] = body | {"alias": name}
 
     def _dictionary(self, function: str, argument: Node) -> None:
@@ -95,6 +94,16 @@ class Linker:
         for name, dictionary in self.dictionaries.items():
             text = text.replace(dictionary.name, name)
         return text.replace(syntax.STREAM, "{STREAM}")
+
+
+def _own_parameters(body: Node, function: str) -> None:
+    """Renames them, as ClickHouse confuses a caller's `x` with the `x` of a lambda inside the function."""
+    for node in reversed(list(filter(syntax.is_lambda, syntax.walk(body)))):
+        parameters = syntax.mentions(syntax.children(node, "arguments")[:1])
+        for use in syntax.walk(node):
+            if use["type"] == "Identifier" and (parts := use.get("name_parts", [use["name"]]))[0] in parameters:
+                parts[0] += f"@{function}"
+                use["name"] = ".".join(parts)
 
 
 def _is_unknown(node: Node, known: set[str]) -> bool:

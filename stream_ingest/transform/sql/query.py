@@ -1,6 +1,7 @@
 """A checked query, and how a batch of rows goes into it and its results come out."""
 
 import copy
+import re
 from collections import deque
 from collections.abc import Sequence
 from itertools import repeat
@@ -11,7 +12,7 @@ import msgspec
 
 from stream_ingest import jsontext
 from stream_ingest.model import Fault, FieldError, Row
-from stream_ingest.transform.document import Column
+from stream_ingest.transform.document import INTEGER_RANGES, Column
 from stream_ingest.transform.sql import syntax, types
 from stream_ingest.transform.sql.engine import engine, quote
 from stream_ingest.transform.sql.lineage import ROW
@@ -48,25 +49,23 @@ class Output:
             values = self._decode_all(results)
             if self._read:
                 values = list(map(self._read, values))
-        except (ValueError, RecursionError):
+        except ValueError:
             values = []
             for place, raw in enumerate(split(results)):
                 try:
                     values.append(self._read(self._decode_one(raw)) if self._read else self._decode_one(raw))
-                except (ValueError, RecursionError) as error:
+                except ValueError:
                     values.append(None)
-                    errors[place] = self._explain(raw, error)
+                    errors[place] = self._explain(bytes(raw))
         deque(map(setattr, rows, repeat(self._attribute), values), maxlen=0)
         return errors
 
-    def _explain(self, raw: msgspec.Raw, error: Exception) -> FieldError:
-        value = bytes(raw).decode(errors="backslashreplace").removeprefix('"').removesuffix('"')[:200]
-        if isinstance(error, UnicodeDecodeError):
+    def _explain(self, raw: bytes) -> FieldError:
+        value = raw.decode(errors="backslashreplace").removeprefix('"').removesuffix('"')[:200]
+        if raw.decode(errors="ignore").encode() != raw:
             message, hint = "the result is not valid UTF-8", "wrap it in toValidUTF8() to accept such bytes"
-        elif isinstance(error, msgspec.ValidationError):
-            message, hint = "the result is not a finite number", "guard it with ifNotFinite() or nullIf()"
         else:
-            message, hint = "the result is not JSON text", "wrap it in toJSONString()"
+            message, hint = "the result is not a finite number", "guard it with ifNotFinite() or nullIf()"
         return FieldError(self.column.name, value, message, hint)
 
 
@@ -78,15 +77,17 @@ class Query:
 
     def __init__(self, tree: Node, inputs: list[Input], outputs: list[Output], *, nullable: bool) -> None:
         self.tree, self.inputs, self.outputs, self.nullable = tree, inputs, outputs, nullable
-        body = self.render(tree)
-        found = {name: kind for name, kind, *_ in self._describe(body)}
+        found = {name: kind for name, kind, *_ in engine().rows(f"DESCRIBE ({self._with_input(tree)})")}
         results = [_cast(output.column, found[output.column.name]) for output in outputs]
-        # Evaluated only so that they can refuse a row.
-        checks = [f"toString({quote(item['alias'], '`')})" for item in _checks(tree)]
-        self.sql = f"SELECT {', '.join([ROW, *results, *checks])} FROM ({body})"
+        checks = [quote(item["alias"], "`") for item in _checks(tree)]  # Evaluated only so that they can refuse a row.
+        self._results = ", ".join([ROW, *results, *checks])
+        self._sql = self.text(tree)
 
-    def render(self, tree: Node) -> str:
-        """The query's text, with the engine's input in place of {STREAM}."""
+    def text(self, tree: Node) -> str:
+        """The SQL to run for `tree`, which is this query's or a variation of it."""
+        return f"SELECT {self._results} FROM ({self._with_input(tree)})"
+
+    def _with_input(self, tree: Node) -> str:
         tree = copy.deepcopy(tree)
         table = next(node for node in syntax.walk(tree) if "database_and_table_name" in node)
         alias = table.pop("database_and_table_name").get("alias", syntax.STREAM)
@@ -110,20 +111,17 @@ class Query:
             return f"CAST({name}, {quote(types.clickhouse_type(column.datatype, nullable=False))}) AS {name}"
         return ""
 
-    def _describe(self, body: str) -> list[list[str]]:
-        return engine().rows(f"DESCRIBE ({body})")
-
     def run(self, rows: list[Row], indexes: Sequence[int], sql: str = "") -> list[msgspec.Raw]:
-        """The result's columns, or none where no row is left. The first holds the `indexes` of those that are."""
+        """The result's columns. The first holds the `indexes` of the rows left, and comes alone if none is."""
         data = jsontext.encode([list(indexes), *(source.values(rows) for source in self.inputs)]) if rows else b""
         seconds = MAX_SECONDS + MAX_SECONDS_PER_ROW * len(rows)
         limits = f" SETTINGS max_memory_usage = {MAX_BYTES}, max_execution_time = {seconds}"
-        return split(engine().run((sql or self.sql) + limits, data=data) or b"[]")
+        return split(engine().run((sql or self._sql) + limits, data=data) or b"[]") or [msgspec.Raw(b"[]")]
 
     def apply(self, rows: list[Row], indexes: Sequence[int]) -> dict[int, Fault | None]:
         """Runs the rows at `indexes` and stores their results. After a QueryError no row has changed."""
         chosen = rows if len(indexes) == len(rows) else list(map(rows.__getitem__, indexes))
-        numbers, *columns = self.run(chosen, indexes) or [msgspec.Raw(b"[]")]
+        numbers, *columns = self.run(chosen, indexes)
         kept = msgspec.json.decode(numbers)
         outcomes: dict[int, Fault | None] = {}
         if len(kept) < len(indexes):
@@ -142,7 +140,13 @@ def _cast(column: Column, found: str) -> str:
     name = quote(column.name, "`")
     if column.datatype.type == "json" and found not in _TEXT_TYPES:
         return f"toJSONString({name})"
-    return f"CAST({name}, {quote(types.clickhouse_type(column.datatype, result=True))})"
+    kind = quote(types.clickhouse_type(column.datatype, result=True))
+    if re.fullmatch(r"(Nullable\()?Float\d+\)?", found) and column.datatype.type in INTEGER_RANGES:
+        # NaN would fail the cast, and with it the batch. As text it fails its own row when read.
+        either = f"Variant({types.clickhouse_type(column.datatype, nullable=False)}, String)"
+        number = f"CAST(ifNotFinite({name}, 0), {kind})"
+        return f"if(isFinite({name}), {number}::{either}, if(isNull({name}), NULL, 'nan')::{either})"
+    return f"CAST({name}, {kind})"
 
 
 def _checks(tree: Node) -> list[Node]:

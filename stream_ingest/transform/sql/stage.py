@@ -1,14 +1,14 @@
 """The SQL step of a transform: checked whole at load, then run once per batch."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from stream_ingest.errors import RunError, SetupError
-from stream_ingest.model import Fault, Row, whole_fault
+from stream_ingest.errors import SetupError
+from stream_ingest.model import Fault, Row
 from stream_ingest.transform.document import Document
 from stream_ingest.transform.sql import lineage, syntax
 from stream_ingest.transform.sql.engine import QueryError
 from stream_ingest.transform.sql.folder import Folder
+from stream_ingest.transform.sql.isolation import Isolator
 from stream_ingest.transform.sql.linker import Linker
 from stream_ingest.transform.sql.query import Input, Output, Query
 
@@ -58,41 +58,22 @@ class SqlStage:
         except QueryError:
             # In Hydrolix the primary and columns with defaults are not Nullable, and some functions insist on that.
             self._query = _tried(Query(tree, inputs, outputs, nullable=False))
+        self._isolator = Isolator(self._query, linker.explain)
 
     def run(self, rows: list[Row]) -> dict[int, Fault | None]:
         """Changes the rows in place. Returns, by index, None for each filtered row and a fault for each that failed."""
         if not rows:
             return {}
+        for dictionary in self._linker.dictionaries.values():
+            dictionary.refresh()
         try:
             outcomes = self._query.apply(rows, range(len(rows)))
         except QueryError:
-            outcomes = self._isolate(rows, range(len(rows)))
+            outcomes = self._isolator.run(rows)
         for attribute in self._cleared:
             for row in rows:
                 setattr(row, attribute, None)
         return outcomes
-
-    def _isolate(self, rows: list[Row], indexes: Sequence[int]) -> dict[int, Fault | None]:
-        try:
-            _tried(self._query)
-        except QueryError as error:
-            raise RunError(f"sql_transform fails whatever the rows: {self._linker.explain(error)}") from None
-        outcomes: dict[int, Fault | None] = {}
-        start, size = 0, max(len(indexes) // 2, 1)
-        while chunk := indexes[start : start + size]:
-            try:
-                outcomes |= self._query.apply(rows, chunk)
-                start, size = start + len(chunk), size * 2
-            except QueryError as error:
-                if len(chunk) == 1:
-                    outcomes[chunk[0]] = self._fault(error)
-                    start += 1
-                size = max(len(chunk) // 2, 1)
-        return dict(sorted(outcomes.items()))
-
-    def _fault(self, error: QueryError) -> Fault:
-        reason = f"sql_transform: {self._linker.explain(error)}"
-        return whole_fault("transform", "LIMIT_EXCEEDED" if error.over_limit else "TRANSFORM_EVALUATION_ERROR", reason)
 
 
 def _tried(query: Query) -> Query:

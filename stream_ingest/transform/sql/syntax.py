@@ -81,7 +81,7 @@ def mentions(tree: Any) -> set[str]:
 
 
 def is_lambda(node: Node) -> bool:
-    return node["type"] == "Function" and node["name"] == "lambda"
+    return (node["type"], node.get("name")) == ("Function", "lambda")
 
 
 def text_of(node: Node) -> str | None:

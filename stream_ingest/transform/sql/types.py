@@ -6,10 +6,16 @@ from typing import Any
 
 from stream_ingest import jsontext
 from stream_ingest.transform.document import INTEGER_RANGES, TIME_TYPES, DataType
+from stream_ingest.transform.scalars import MAX_EMBEDDED_DEPTH
 
 _NAMES = {
     **{name: name.replace("uint", "UInt").replace("int", "Int") for name in INTEGER_RANGES},
-    **{"double": "Float64", "boolean": "UInt8", "string": "String", "json": "String", "uuid": "UUID", "ip": "IPv6"},
+    "double": "Float64",
+    "boolean": "UInt8",
+    "string": "String",
+    "json": "String",
+    "uuid": "UUID",
+    "ip": "IPv6",
 }
 _PYTHON_TYPES = {**dict.fromkeys(INTEGER_RANGES, int), "double": float, "boolean": bool, "decimal": Decimal}
 
@@ -44,7 +50,14 @@ def json_writer(datatype: DataType) -> Callable[[Any], Any] | None:
 
 
 def json_reader(datatype: DataType) -> Callable[[Any], Any] | None:
-    return _on_json(datatype, lambda text: jsontext.decode(text) if text else None)
+    return _on_json(datatype, _json_or_text)
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return text if jsontext.too_deep(text.encode(), MAX_EMBEDDED_DEPTH) else jsontext.decode(text)
+    except ValueError:
+        return text
 
 
 def _on_json(datatype: DataType, change: Callable[[Any], Any]) -> Callable[[Any], Any] | None:
