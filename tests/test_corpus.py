@@ -163,9 +163,12 @@ def test_the_cloudfront_sample_is_an_object_for_a_csv_transform(run):
     assert "sample_data cannot be written as csv" in str(run("aws-cloudfront-standard-logs").exception)
 
 
-def test_the_mpulse_sample_escapes_quotes_in_a_way_its_transform_does_not_allow(run):
-    refused = run("mpulse")
-    assert (refused.exit_code, refused.stdout) == (1, "")
-    assert "MALFORMED_RECORD" in refused.stderr
-    [row] = rows_of(run("mpulse", re.sub(r'\\+"', '""', settings_of("mpulse")["sample_data"])))
-    assert row["timestamp"] == "2024-05-29T18:32:00.000Z"
+def test_the_mpulse_sample_has_quotes_and_numbers_that_its_transform_does_not_allow(run):
+    as_published = run("mpulse")
+    assert (as_published.exit_code, as_published.stdout) == (1, "")
+    assert "MALFORMED_RECORD" in as_published.stderr
+    requoted = re.sub(r'\\+"', '""', settings_of("mpulse")["sample_data"])
+    assert "outside the int32 range" in run("mpulse", requoted).stderr
+    # Times in milliseconds, which many of its 32-bit columns are given.
+    [row] = rows_of(run("mpulse", re.sub(r"(?<=,)17170075[45]\d{4}(?=,)", "null", requoted)))
+    assert (row["timestamp"], row["geoLat"], row["geoPostalcode"]) == ("2024-05-29T18:32:00.000Z", 42.9621, "03103")

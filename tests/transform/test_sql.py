@@ -40,6 +40,7 @@ def queries(monkeypatch):
         "WITH a AS (SELECT lower(s) AS s, * FROM {STREAM}), b AS (SELECT * FROM a) SELECT s || '2' AS out, * FROM b",
         "WITH x -> lower(x) AS small, '2' AS two SELECT small(s) AS s, s || two AS out, * FROM {STREAM}",
         "WITH known AS (SELECT 2) SELECT 'a' AS s, 'a2' AS out, n FROM {STREAM} WHERE n IN known",
+        "WITH lower(s) AS k SELECT k2 AS s, 'a2' AS out, n FROM (SELECT k AS k2, n FROM {STREAM})",
         "(SELECT 'a' AS s, 'a2' AS out, * FROM {STREAM} SETTINGS transform_null_in = 1)",
     ],
 )
@@ -273,6 +274,8 @@ def test_a_row_past_the_time_cap_is_rejected(monkeypatch):
         ("SELECT * FROM {STREAM} SETTINGS max_memory_usage = 0", 'setting "max_memory_usage" cannot be changed'),
         ("SELECT * FROM {STREAM}; SELECT 1", "Multi-statements are not allowed"),
         ("DROP TABLE {STREAM}", "must be one SELECT"),
+        ("SELECT *, n AS __row FROM {STREAM}", '"__row" is reserved'),
+        ("SELECT * EXCEPT STRICT (nope) FROM {STREAM}", '"nope" is not a column'),
         ("SELECT 1 AS n", "must select FROM {STREAM}"),
         ("SELECT lower(s AS s FROM {STREAM}", "Syntax error"),
         ("SELECT nope AS s FROM {STREAM}", "nope"),
@@ -286,7 +289,7 @@ def test_sql_that_cannot_work_row_by_row_is_refused_at_load(sql, problem):
         Sql(sql)
     assert problem in str(refusal.value)
     assert all(line.startswith("t.json: sql_transform: ") for line in refusal.value.problems)
-    assert "__row" not in str(refusal.value)
+    assert "/dev/fd" not in str(refusal.value)
 
 
 def test_sql_that_drops_a_required_column_is_refused():

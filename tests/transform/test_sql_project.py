@@ -84,6 +84,14 @@ def test_a_dictionary_reads_the_file_beside_it(tmp_path, data, settings, key):
     assert (sql.out(s=key), sql.out(s="?")) == ("kim", "")
 
 
+@pytest.mark.parametrize("layout", ["flat", "sparse_hashed", "hashed_array", "complex_key_hashed_array"])
+def test_a_dictionary_may_have_a_folder_of_its_own_and_a_number_as_key(tmp_path, layout):
+    folder = write_dictionary(tmp_path / "sites", "id,owner\n7,kim", {"id": "uint64", "owner": "string"}, layout=layout)
+    (folder / "sites.json").rename(folder / "schema.json")
+    sql = Sql("SELECT dictGet('web_sites', 'owner', toUInt64(n)) AS out FROM {STREAM}", dictionaries=tmp_path)
+    assert sql.out(n=7) == "kim"
+
+
 def test_a_range_dictionary_takes_its_bounds_from_the_end_of_its_key(tmp_path):
     columns = {"host": "string", "first": "int64", "last": "int64", "owner": "string"}
     settings = {"layout": "complex_key_range_hashed", "primary_key": ["host", "first", "last"]}

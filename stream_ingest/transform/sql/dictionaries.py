@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 # Those that hold their data in memory. The others would go back to the source, or to disk, during a query.
 _LAYOUTS = (
-    *("flat", "hashed", "sparse_hashed", "hashed_array", "range_hashed", "ip_trie", "regexp_tree", "polygon"),
+    *("flat", "hashed", "sparse_hashed", "hashed_array", "range_hashed", "ip_trie", "regexp_tree"),
     *(f"complex_key_{name}" for name in ("hashed", "sparse_hashed", "hashed_array", "range_hashed")),
 )
 _YAML_FORMATS = ("regexp", "yaml", "yamlregexptree")

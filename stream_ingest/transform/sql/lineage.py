@@ -110,13 +110,17 @@ class Select:
             items = _transform(transformer, items)
         return items
 
-    def keep(self, wanted: Iterable[str]) -> set[str]:
-        """Cuts the SELECT down to the `wanted` outputs and the row number. Returns the stream's columns it reads."""
+    def keep(self, wanted: Iterable[str], outer: set[str]) -> set[str]:
+        """Cuts the SELECT down to the `wanted` outputs and the row number. Returns the stream's columns it reads.
+
+        `outer` holds the names in enclosing WITH clauses, whose expressions may be used in here.
+        """
         dropped = self._plain - set(wanted)
         items = [item for name, item in self._written.items() if name not in dropped]
         self.node["select"] = syntax.listing([*items, syntax.identifier(ROW)])
-        read = syntax.mentions(self._expressions()) & set(self._inputs)
-        return self._source.keep(read) if self._source else read
+        outer = outer | syntax.mentions(self.node.get("with"))
+        read = (syntax.mentions(self._expressions()) | outer) & set(self._inputs)
+        return self._source.keep(read, outer) if self._source else read
 
 
 def _only_select(union: Node) -> Node:
@@ -132,6 +136,8 @@ def _only_select(union: Node) -> Node:
 
 def _transform(transformer: Node, items: list[tuple[str, Node]]) -> list[tuple[str, Node]]:
     named = {node["name"]: node for node in transformer.get("children", [])}
+    if transformer.get("is_strict") and (unknown := sorted(named.keys() - dict(items).keys())):
+        raise Refused(f'"{unknown[0]}" is not a column')
     if transformer["type"] == "ColumnsExceptTransformer":
         pattern = transformer.get("pattern")
         return [

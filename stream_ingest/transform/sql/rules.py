@@ -36,7 +36,7 @@ def _builtins() -> dict[str, Builtin]:
     rows = engine().rows(
         "SELECT name, alias_to, case_insensitive, is_aggregate, deterministic, higher_order FROM system.functions"
     )
-    found = {"lambda": Builtin("lambda", False, True, False), "grouping": Builtin("grouping", True, True, False)}
+    found = {name: Builtin(name, False, True, False) for name in ("lambda", "exists", "grouping")}  # Syntax, unlisted.
     for name, original, any_case, aggregate, deterministic, higher_order in rows:
         found[name] = Builtin(original or name, aggregate, deterministic != 0, bool(higher_order))
         if any_case:

@@ -31,9 +31,9 @@ class SqlStage:
     def _load(self, document: Document) -> None:
         linker, columns = self._linker, list(enumerate(document.columns))
         names = [column.name for column in document.columns]
-        if lineage.ROW in names:
-            raise syntax.Refused(f'the column name "{lineage.ROW}" is reserved; rename it')
         tree = syntax.parse(document.sql)
+        if lineage.ROW in {*names, *syntax.aliases(tree), *syntax.mentions(tree)}:
+            raise syntax.Refused(f'the name "{lineage.ROW}" is reserved; use another')
         lineage.inline_named_subqueries(tree)
         linker.link(tree, names)
         select = lineage.Select(tree, names)
@@ -47,7 +47,7 @@ class SqlStage:
         self._cleared = [f"c{position}" for position, column in left_out if column.datatype.default is None]
         changed = set(select.outputs) - select.untouched
         functions = list(linker.functions.values())
-        read = select.keep(changed & set(names))
+        read = select.keep(changed & set(names), set())
         if functions:
             select.node["with"] = syntax.listing([*functions, *syntax.children(select.node, "with")])
         tree["list_of_selects"] = syntax.listing([select.node])
