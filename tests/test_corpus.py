@@ -169,6 +169,6 @@ def test_the_mpulse_sample_has_quotes_and_numbers_that_its_transform_does_not_al
     assert "MALFORMED_RECORD" in as_published.stderr
     requoted = re.sub(r'\\+"', '""', settings_of("mpulse")["sample_data"])
     assert "outside the int32 range" in run("mpulse", requoted).stderr
-    # Times in milliseconds, which many of its 32-bit columns are given.
-    [row] = rows_of(run("mpulse", re.sub(r"(?<=,)17170075[45]\d{4}(?=,)", "null", requoted)))
+    # Its 32-bit columns are given times in milliseconds. All but the primary time are blanked here.
+    [row] = rows_of(run("mpulse", re.sub(r"(?<=,)(?!1717007520000)\d{13}(?=,)", "null", requoted)))
     assert (row["timestamp"], row["geoLat"], row["geoPostalcode"]) == ("2024-05-29T18:32:00.000Z", 42.9621, "03103")
