@@ -83,6 +83,15 @@ class Dialect:
         except (UnicodeError, csv.Error, StopIteration):
             return None
 
+    def good_lines(self, lines: list[bytes]) -> list[Cells]:
+        """No cells for a bad line, and its neighbours still go by the batch."""
+        if (rows := self.each_line(lines)) is not None:
+            return rows
+        if len(lines) == 1:
+            return [[]]
+        step = 32 if len(lines) > 32 else 1
+        return [row for start in range(0, len(lines), step) for row in self.good_lines(lines[start : start + step])]
+
     def _unquoted(self, texts: list[str]) -> Iterator[Cells] | None:
         """Where quotes only enclose whole cells, str methods spare the csv module's call per character."""
         block = "\n".join(("", *texts, ""))

@@ -72,21 +72,12 @@ class CsvDecoder:
         lines = [
             p if p and 10 not in p and 13 not in p and (p[0] not in odd or self._is_text(p)) else b"" for p in lines
         ]
-        rows = self._each_line(lines)
+        rows = self._dialect.good_lines(lines)
         fewest = 1 + self._needs_cells
         return [row if len(row) >= fewest and (row[0].strip() or not _is_blank(row)) else None for row in rows]
 
     def _is_text(self, line: bytes) -> bool:
         return not (recognise(line) or line.startswith((BOM, *UTF16_BOMS)) or line[:1] == self._dialect.comment)
-
-    def _each_line(self, lines: list[bytes]) -> list[Cells]:
-        """No cells for a bad line, and its neighbours still go by the batch."""
-        if (rows := self._dialect.each_line(lines)) is not None:
-            return rows
-        if len(lines) == 1:
-            return [[]]
-        step = 32 if len(lines) > 32 else 1
-        return [row for start in range(0, len(lines), step) for row in self._each_line(lines[start : start + step])]
 
     def split(self, payload: bytes, headers: Headers | None) -> Iterator[Records]:
         data = self._decompressor.message(payload)

@@ -51,15 +51,28 @@ class Splitter:
         if (rows := self.dialect.each_line(raws)) is not None:
             self._advance(count)
             return raws, rows, numbers
-        raws, values, numbers, stop = [], [], [], self._line + count
-        while self._line < stop:
-            if self._is_row(self._lines[self._at].rstrip(LINE_END)):
-                numbers.append(self._line)
-                raw, value = self._one_row()
-                raws.append(raw)
-                values.append(value)
-            else:
+        return self._take_with_care(count)
+
+    def _take_with_care(self, count: int) -> tuple[list[bytes], list[Any], list[int]]:
+        """Among these lines some are bad, or part of a longer row. The others are still read together."""
+        first, quote = self._line, self.dialect.quote.encode()
+        lines = list(map(bytes.rstrip, self._lines[self._at : self._at + count], repeat(LINE_END)))
+        whole = [b"" if line.count(quote) % 2 else line for line in lines]
+        cells = self.dialect.good_lines(whole)
+        raws, values, numbers = [], list[Any](), []
+        value: Cells | Fault
+        while (index := self._line - first) < count:
+            if not self._is_row(lines[index]):
                 self._advance(1)
+                continue
+            numbers.append(self._line)
+            if whole[index] and cells[index]:
+                raw, value = lines[index], cells[index]
+                self._advance(1)
+            else:
+                raw, value = self._one_row()
+            raws.append(raw)
+            values.append(value)
         return raws, values, numbers
 
     def _is_row(self, line: bytes) -> bool:

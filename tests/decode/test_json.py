@@ -121,3 +121,9 @@ def test_a_reject_is_replayed_under_flattening_added_later(ingest):
     columns = [column("a.b", "int8", required=True)]
     rejects = ingest(columns=columns).messages(b'{"a":{"b":1}}').rejects
     assert ingest(columns=columns, format_details=flattening()).replay(rejects).rows == [{"a.b": 1}]
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_is_read_without_holding_more_than_a_row_or_two(ingest, way):
+    data = SAVED[way]([ROWS[0] | {"id": n} for n in range(500)]).encode()
+    assert ingest(limits={"max_decompressed_bytes": 500}).file(data, 300).ids == list(range(500))
