@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from stream_ingest.cli import check, demo, infer, run, runs, trial
+from stream_ingest.cli import check, demo, infer, rejects, run, runs, trial
 from stream_ingest.cli.common import say
 from stream_ingest.errors import Outage, RunError, SetupError
 
@@ -26,6 +26,7 @@ app.command()(infer.infer)
 app.command()(runs.tables)
 app.command()(runs.runs)
 app.command()(runs.resume)
+app.add_typer(rejects.app, name="rejects")
 
 
 def main() -> None:
