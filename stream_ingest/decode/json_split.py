@@ -218,26 +218,30 @@ class Splitter:
         margin = self._next_margin_brace
         if is_one_value(memoryview(text)[start:margin]):
             return margin
-        if self._within(margin) == len(text) and _end(_GAP, text, line_end) == margin:
-            return margin
-        # Some printers put nested objects at the margin too, but only where a value is due.
-        if start >= self._no_lookahead_before and text[max(start, margin - 9) : margin].rstrip()[-1:] in b":[,":
-            end, closed = balance(text, start, len(text))
-            if closed and end > margin and is_one_value(memoryview(text)[start:end]):
-                return end
-            if not closed:
-                self._within(end)
-            self._no_lookahead_before = end
-        if _end(_GAP, text, line_end) == margin:
-            return line_end
-        end, closed = balance(text, start, margin)
+        is_one_line = _end(_GAP, text, line_end) == margin
+        end, closed = (line_end, False) if is_one_line else balance(text, start, margin)
         if closed and end <= line_end:
             return line_end
-        if closed and is_one_value(memoryview(text)[start:end]):
+        if closed and (text.startswith(b"{", _end(_GAP, text, end)) or is_one_value(memoryview(text)[start:end])):
             return end
+        if self._within(margin) < len(text) and (whole := self._past_margin(start, margin)):
+            return whole
         self._no_object_before = end
         # The remains of a broken object stay together: an object nested in it must not pass for a row.
         return margin if text[line_end + 1 : line_end + 2] in b' \t"' else line_end
+
+    def _past_margin(self, start: int, margin: int) -> int | None:
+        """Some printers put nested objects at the margin too, but only where a value is due."""
+        text = self._text
+        if start < self._no_lookahead_before or text[max(start, margin - 9) : margin].rstrip()[-1:] not in b":[,":
+            return None
+        end, closed = balance(text, start, len(text))
+        if closed and end > margin and is_one_value(memoryview(text)[start:end]):
+            return end
+        if not closed:
+            self._within(end)
+        self._no_lookahead_before = end
+        return None
 
     def _element(self) -> bytes | None:
         text, start = self._text, self._at

@@ -127,3 +127,8 @@ def test_a_reject_is_replayed_under_flattening_added_later(ingest):
 def test_a_file_is_read_without_holding_more_than_a_row_or_two(ingest, way):
     data = SAVED[way]([ROWS[0] | {"id": n} for n in range(500)]).encode()
     assert ingest(limits={"max_decompressed_bytes": 500}).file(data, 300).ids == list(range(500))
+
+
+def test_a_bad_object_among_pretty_ones_that_touch_costs_only_itself(ingest):
+    outcome = ingest().both(b'{\n "id": 1\n}{\n "id": oops\n}{\n "id": 3\n}')
+    assert (outcome.ids, outcome.raws) == ([1, 3], [b'{\n "id": oops\n}'])
