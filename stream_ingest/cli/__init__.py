@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from stream_ingest.cli import check, demo, infer, rejects, run, runs, trial
+from stream_ingest.cli import check, demo, infer, rejects, replay, run, runs, trial, ui
 from stream_ingest.cli.common import say
 from stream_ingest.errors import Outage, RunError, SetupError
 
@@ -26,7 +26,9 @@ app.command()(infer.infer)
 app.command()(runs.tables)
 app.command()(runs.runs)
 app.command()(runs.resume)
+rejects.app.command()(replay.replay)
 app.add_typer(rejects.app, name="rejects")
+app.command()(ui.ui)
 
 
 def main() -> None:

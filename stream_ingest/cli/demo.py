@@ -1,27 +1,38 @@
 """`demo`: the worker on made-up traffic, with nothing to set up."""
 
+import math
+import os
 import shlex
 import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stream_ingest.cli.ui import server_class
 from stream_ingest.errors import SetupError
 from stream_ingest.logs import printable
 
 if TYPE_CHECKING:
     from stream_ingest.jobs.demo import Counts, Demo
 
+_SECONDS = 8
+
 
 def demo(
-    seconds: Annotated[float, typer.Option(min=0, metavar="N", help="How long traffic flows.")] = 8,
+    seconds: Annotated[
+        float | None,
+        typer.Option(min=0, metavar="N", help=f"How long traffic flows. Default: {_SECONDS}, or with --ui for good."),
+    ] = None,
     folder: Annotated[
         Path | None, typer.Option(metavar="DIR", help="An empty folder for its files. Default: a temporary one.")
     ] = None,
+    ui: Annotated[bool, typer.Option("--ui", help="Open the errors browser on it, until Ctrl-C.")] = False,
 ) -> None:
     """Run the real worker on an embedded broker, with some bad rows."""
     from stream_ingest.jobs.demo import Demo
@@ -32,9 +43,25 @@ def demo(
     controls = Controls()
     controls.listen()
     print("Feeding made-up web requests to the worker, through an embedded Kafka broker.\n", flush=True)
-    with Demo(_empty_folder(folder), controls) as running:
-        _show_counts(running, seconds)
+    running = Demo(_empty_folder(folder), controls)
+    with _browser(running) if ui else nullcontext(), running:
+        _show_counts(running, (math.inf if ui else _SECONDS) if seconds is None else seconds)
     _explain(running)
+
+
+@contextmanager
+def _browser(running: "Demo") -> Iterator[None]:
+    from stream_ingest.worker import history
+
+    # The embedded broker forgets the counts that a transaction commits, so pages have only run history to go by.
+    history.HEARTBEAT_SECONDS = 2
+    with server_class()(running.config_file, "127.0.0.1:0") as server:
+        url = f"{server.url}?span=15m"
+        print(f"The errors browser is at {url} (Ctrl-C stops it)\n", flush=True)
+        # Without a display, this would start a text browser over the counts.
+        if sys.stdout.isatty() and (sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()):
+            typer.launch(url)
+        yield
 
 
 def _empty_folder(folder: Path | None) -> Path:
@@ -84,6 +111,8 @@ def _explain(ended: "Demo") -> None:
     print(f"  {program} rejects summary")
     print(f"  {program} try requests.json sample.jsonl > rows.jsonl")
     print('Then add "unknown" to null_values in requests.json, and try again.')
+    print(f"  {program} rejects replay --dry-run   # says how many rejects that would fix")
+    print(f"  {program} ui                         # shows them in a browser")
 
 
 def _program() -> str:

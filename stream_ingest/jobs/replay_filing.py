@@ -1,0 +1,80 @@
+"""Files the rejects topic up to its end, now, whether or not workers are running.
+
+It does not join the archivers' group, where it would wait for a live worker's next flush or a dead one's session.
+To them it is a stale archiver, and cuts make that safe.
+"""
+
+import logging
+from contextlib import closing, suppress
+from time import monotonic
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from stream_ingest import clients
+from stream_ingest.config import Config
+from stream_ingest.errors import Outage
+from stream_ingest.rejects.broker import TopicState, archiver_group, broker_outages
+from stream_ingest.rejects.cuts import Filer
+from stream_ingest.rejects.lane import Lane
+from stream_ingest.rejects.store import Store
+from stream_ingest.rejects.unfiled import current_state
+from stream_ingest.worker.assignment import committed_positions
+
+_log = logging.getLogger(__name__)
+
+_NOTICE_SECONDS = 3
+_PATIENCE_SECONDS = 90  # Longer than a transaction may stay open by default.
+_BYTES_PER_READ = 4 * 2**20
+_MESSAGES_PER_READ = 2000
+
+
+def file_now(config: Config, store: Store) -> None:
+    """On return the store has every record committed before the call, also those behind an open transaction."""
+    topic = config.rejects.topic
+    consumer = clients.new_consumer(config, archiver_group(config), enable_partition_eof=True, fetch_wait_max_ms=20)
+    with closing(consumer), broker_outages():
+        positions = committed_positions(consumer, [(topic, n) for n in current_state(config).high])
+        state, moved = current_state(config), []  # Asked again, so that no offset lies past its partition's end.
+        for _, partition, committed, _ in positions:
+            low, high = state.low[partition], state.high[partition]
+            if high in (committed, low):
+                continue
+            lane = Lane(Filer(store, config.group, state.id, partition), config.group)
+            lane.begin(committed, low, high)
+            if lost := lane.lost_below(low):
+                _log.error("%s partition %d dropped %d offsets before they were filed", topic, partition, lost)
+            lane.position = committed if low <= committed <= high else low
+            consumer.assign([TopicPartition(topic, partition, lane.position)])
+            _file_lane(config, consumer, state, lane, high)
+            moved.append(TopicPartition(topic, partition, lane.filed))
+        if moved:
+            with suppress(KafkaException):  # Refused while the group has members. They obey the cuts, and commit.
+                consumer.commit(offsets=moved, asynchronous=False)
+
+
+def _file_lane(config: Config, consumer: Consumer, state: TopicState, lane: Lane, end: int) -> None:
+    topic, count, heard, noticed = config.rejects.topic, 16, monotonic(), False
+    while lane.filed < end:
+        position, size = lane.position, lane.size
+        messages = consumer.consume(count, 0.02)
+        for message in messages:
+            if not (problem := message.error()):
+                lane.hold(message.offset() or 0, message.value() or b"")
+            elif problem.code() == KafkaError._PARTITION_EOF:
+                lane.position = max(lane.position, message.offset() or 0)
+            else:
+                raise Outage("broker", problem.str())
+        if lane.size > size:
+            count = max(4, min(_MESSAGES_PER_READ, _BYTES_PER_READ * len(messages) // (lane.size - size)))
+        if lane.position > position:
+            if lane.position >= end or lane.size >= config.rejects.flush_bytes:
+                if current_state(config).id != state.id:
+                    raise Outage("broker", f"the rejects topic {topic} was deleted")
+                lane.verified = lane.position
+                lane.file()
+            heard = monotonic()
+        elif monotonic() - heard > _PATIENCE_SECONDS:
+            raise Outage("broker", f"the end of {topic} cannot be read; a transaction may be stuck open")
+        elif monotonic() - heard > _NOTICE_SECONDS and not noticed:
+            noticed = True
+            _log.warning("waiting for an open transaction on %s, which may hide replay marks", topic)
