@@ -44,7 +44,12 @@ def _places(batch: Batch) -> Callable[[int], _Place]:
     source, carriers, numbers = batch.source, batch.carriers, batch.numbers
     if isinstance(source, Messages):
         return lambda index: (source.offsets[carriers[index]], numbers[index])
-    return lambda index: (source.origin(carriers[index]).line or 0, None)
+
+    def place(index: int) -> _Place:
+        origin = source.origin(carriers[index])  # A replayed row may have come from Kafka.
+        return (origin.line or 0, None) if origin.offset is None else (origin.offset, numbers[index])
+
+    return place
 
 
 def _duplicate(row: Row, key: bytes, first: _Place) -> Fault:
