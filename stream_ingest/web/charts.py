@@ -1,6 +1,5 @@
 """The numbers behind the overview's charts. Templates draw them as SVG."""
 
-import math
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -8,11 +7,14 @@ from typing import NamedTuple
 from stream_ingest.pipeline import Tally
 from stream_ingest.rejects.summary import Cause
 
+_TOPS = (2, 4, 6, 10, 12, 16, 20, 30, 40, 50, 60, 80, 100)
+
 
 class Span(NamedTuple):
     label: str
     minutes: int
     step: int  # Minutes per bar.
+    tick: int  # Minutes per label.
 
     def starts(self, now: datetime) -> list[datetime]:
         """When each bar begins. The last one holds `now`."""
@@ -21,11 +23,11 @@ class Span(NamedTuple):
 
 
 SPANS = {
-    "15m": Span("15 minutes", 15, 1),
-    "1h": Span("hour", 60, 1),
-    "24h": Span("24 hours", 1440, 30),
-    "7d": Span("7 days", 7 * 1440, 180),
-    "30d": Span("30 days", 30 * 1440, 720),
+    "15m": Span("15 minutes", 15, 1, 5),
+    "1h": Span("hour", 60, 1, 15),
+    "24h": Span("24 hours", 1440, 30, 240),
+    "7d": Span("7 days", 7 * 1440, 180, 1440),
+    "30d": Span("30 days", 30 * 1440, 720, 7 * 1440),
 }
 
 
@@ -51,15 +53,15 @@ def timeline(causes: list[Cause], span: Span, starts: list[datetime]) -> Timelin
     counts: dict[str, Counter[str]] = {outcome: Counter() for outcome in ("rejected", "nulled", "replayed")}
     for cause in causes:
         counts[cause.outcome].update(cause.timeline)
-    every, clock = math.ceil(len(starts) / 6), "%H:%M" if span.minutes <= 1440 else "%b %d"
+    clock = "%H:%M" if span.minutes <= 1440 else "%b %d"
     bars = []
-    for place, start in enumerate(starts):
+    for start in starts:
         since, until = (f"{at:%Y-%m-%dT%H:%M}" for at in (start, start + timedelta(minutes=span.step)))
-        label = f"{start:{clock}}" if (len(starts) - 2 - place) % every == 0 else ""
+        label = f"{start:{clock}}" if start.timestamp() % (span.tick * 60) == 0 else ""
         bars.append(Bar(since, until, label, *(counted[since] for counted in counts.values())))
     tallest = max(2, *(bar.total for bar in bars))
-    unit = 10 ** (len(str(tallest)) - 1)
-    return Timeline(bars, next(top for times in (2, 4, 6, 8, 10) if (top := unit * times) >= tallest))
+    unit = 10 ** max(0, len(str(tallest)) - 2)
+    return Timeline(bars, next(top for times in _TOPS if (top := unit * times) >= tallest))
 
 
 class Step(NamedTuple):

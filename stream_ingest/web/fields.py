@@ -29,17 +29,23 @@ def bad_spans(text: str, reject: Reject, document: Document | None) -> list[tupl
         fields = list(_csv_fields(text, reject.origin.context.get("header", ""), document))
     else:
         fields = list(_json_fields(text))
-    by_path = {field.path: field.span for field in fields}  # Of a repeated key the last wins, as in the decoder.
+    # Of a repeated key the last wins, as in the decoder.
+    by_path = {_spelt(field.path): field.span for field in fields}
     columns = {column.name: column for column in document.columns} if document else {}
     spans = []
     for error in reject.errors:
         paths: list[Path] = [(error.column,), (header_key(error.column),)]
         if column := columns.get(error.column):
             paths = [(column.index,)] if column.index is not None else [*column.paths, *paths[1:]]
-        read = [by_path[path] for path in paths if path in by_path]
+        read = [by_path[path] for path in map(_spelt, paths) if path in by_path]
         alike = [field.span for field in fields if field.value == error.value]
         spans += ([span for span in read if span in alike] or read or alike)[:1]
     return spans
+
+
+def _spelt(path: Path) -> tuple[str, ...]:
+    """A JSON pointer does not tell an index from a key."""
+    return tuple(map(str, path))
 
 
 def _json_fields(text: str) -> Iterator[_Field]:
@@ -83,5 +89,6 @@ def _csv_fields(text: str, header: str, document: Document) -> Iterator[_Field]:
     cell = re.compile(f"((?:{quote}[^{quote}]*{quote})*[^{delimiter}]*)(?:{delimiter}|\\Z)")
     names = [header_key(match[1].strip(details.quote)) for match in cell.finditer(header)]
     for place, match in enumerate(cell.finditer(text)):
-        for step in (place, *names[place : place + 1]):
+        steps: Path = (place, *names[place : place + 1])
+        for step in steps:
             yield _Field((step,), match[1].strip(details.quote), match.span(1))

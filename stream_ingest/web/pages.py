@@ -135,8 +135,9 @@ class Pages:
         return self._render("rejects", query, rejects=rejects, cursor=cursor, following=following)
 
     def _find(self, request: Request) -> Reject:
-        if found := self._search.find(request.path_params["id"], request.query_params.get("time")):
-            return found
+        with suppress(OverflowError):  # From a time at the calendar's very end.
+            if found := self._search.find(request.path_params["id"], request.query_params.get("time")):
+                return found
         raise HTTPException(404, "No stored reject has this id")
 
     def reject(self, request: Request) -> Response:

@@ -36,7 +36,8 @@ def block(text: str, marked: Iterable[tuple[int, int]] = ()) -> Markup:
     def part(start: int, end: int) -> str:
         return _UNUSUAL_IN_BLOCK.sub(one, str(escape(text[start:end])))
 
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     for start, end in sorted(marked):
         if start >= done:
             parts += (part(done, start), f"<mark>{part(start, end)}</mark>")
