@@ -92,4 +92,4 @@ class Case:
         return files
 
 
-BASELINE = Case("json", "plain JSON, one row a message: the baseline", target=None)
+BASELINE = Case("json", "plain JSON, one row a message, 1% bad: the baseline", target=None)

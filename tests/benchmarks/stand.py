@@ -76,7 +76,7 @@ class Stand(Deployment):
     def await_rows(self, worker, wanted, in_kafka=True):
         """Until the rows are committed. Offsets cost the worker nothing, so they are watched first."""
         if in_kafka:
-            least = wanted.rows * 0.99
+            least = wanted.rows + wanted.nulled
             sizes = (self.outputs, self.partitions), ([self.rejects_topic], topics.PARTITIONS)
             watch(worker, "its rows were out", lambda: sum(topics.end_offsets(self.kafka, *s) for s in sizes) >= least)
         watch(worker, "its rows were committed", lambda: self.counted().rows >= wanted.rows, interval=0.1)

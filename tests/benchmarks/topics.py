@@ -1,6 +1,8 @@
 """Filling topics, and watching them at little cost to the machine."""
 
-from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, Producer, TopicPartition
+import time
+
+from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 PARTITIONS = 4
@@ -40,18 +42,30 @@ class Feeder:
             raise RuntimeError(f"not all of the input reached Kafka: {self._failures[:1]}")
 
 
+def _answers(ask):
+    """A new leader or coordinator refuses requests for a moment."""
+    deadline = time.monotonic() + 30
+    while True:
+        try:
+            return [answer.result() for answer in ask().values()]
+        except KafkaException:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+
+
 def end_offsets(kafka, topics, partitions=PARTITIONS, committed=False):
     """Their sum. It counts the markers that end transactions, as well as messages."""
     ends = {TopicPartition(topic, number): OffsetSpec.latest() for topic in topics for number in range(partitions)}
     level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
-    answers = kafka.admin.list_offsets(ends, isolation_level=level, request_timeout=30)
-    return sum(answer.result().offset for answer in answers.values())
+    answers = _answers(lambda: kafka.admin.list_offsets(ends, isolation_level=level, request_timeout=30))
+    return sum(answer.offset for answer in answers)
 
 
 def group_offsets(kafka, group, topic):
     """The sum of what a group has committed."""
     asked = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, number) for number in range(PARTITIONS)])
-    answer = kafka.admin.list_consumer_group_offsets([asked], request_timeout=30)[group].result()
+    [answer] = _answers(lambda: kafka.admin.list_consumer_group_offsets([asked], request_timeout=30))
     return sum(max(0, partition.offset) for partition in answer.topic_partitions)
 
 

@@ -46,7 +46,7 @@ def print_table(results):
         lead = medians[PRODUCT][0] / per_cpu_second
         judged = f"{'MiB':>10}{verdict(mib, at_most=200)}" if name == PRODUCT else f"{lead:>10.2f}{verdict(lead, 2)}"
         line(f"{name:<16}{per_cpu_second:>12,.0f}{per_second:>12,.0f}{mib:>7,.0f}{judged}")
-    line("\nEvery run published exactly the expected rows. Work left out:")
+    line("\nEvery run of these published exactly the expected rows. Work left out:")
     for name in results:
         line(f"{name:<16}{'None.' if name == PRODUCT else PEERS[name].leaves_out}")
 
@@ -61,15 +61,21 @@ def main():
         contenders |= {name: partial(race.run_peer, commands[name], PEERS[name].keeps_rejects) for name in commands}
         results = {name: [] for name in contenders}
         for number in range(1, arguments.runs + 1):
-            for name, run in contenders.items():
+            for name in list(results):
                 try:
-                    result, is_steady = run()
+                    result, is_steady = contenders[name]()
                 except Wrong as error:
-                    sys.exit(f"{name} FAILED: {error}")
+                    if name == PRODUCT:
+                        sys.exit(f"{name} FAILED: {error}")
+                    line(f"{name} FAILED: {error}")
+                    del results[name]
+                    continue
                 results[name].append(result)
                 caveat = "" if is_steady else "  (too few rows: start-up is included)"
                 line(f"run {number}: {name:<16}{result.per_cpu_second:>12,.0f} rows/CPU-s{caveat}")
     print_table(results)
+    if failed := contenders.keys() - results.keys():
+        sys.exit(f"FAILED: {' '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ public final class Peer {
         TO_TIMESTAMP_LTZ(logged, 3), NULLIF(cipher, '-'), NULLIF(geo.country, '-'), NULLIF(geo.city, '-'), geo.asn
       FROM sent
       WHERE TRY_CAST(status AS INT) IS NOT NULL AND TRY_CAST(`bytes` AS BIGINT) IS NOT NULL
-        AND `timestamp` >= CURRENT_TIMESTAMP - INTERVAL '%7$s' DAY(4)""";
+        AND `timestamp` >= TIMESTAMPADD(DAY, -%7$s, CURRENT_TIMESTAMP)""";
 
   public static void main(String[] arguments) throws Exception {
     TableEnvironment tables = TableEnvironment.create(Configuration.fromMap(Map.of(

@@ -20,7 +20,7 @@ def typed(row):
         row["upstream_ms"] = None if row["upstream_ms"] == "-" else int(row["upstream_ms"])
     except ValueError:
         return []
-    row["logged"] = datetime.fromtimestamp(row["logged"] / 1000, UTC)
+    row["logged"] = datetime.fromtimestamp(row["logged"] / 1000, UTC).isoformat(timespec="milliseconds")
     row.update(row.pop("geo"))
     del row["node"]
     for name in TEXTS:
