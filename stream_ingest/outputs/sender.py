@@ -135,7 +135,8 @@ class Sender:
         if (producer := self._producer) is None or not self._open:
             return None
         self._open = False
-        producer.poll(0)
+        with contextlib.suppress(KafkaException):  # A fenced producer raises its fatal error from here.
+            producer.poll(0)
         failure = next(iter(self._failures), None)
         try:
             if self._id:
