@@ -3,10 +3,10 @@
 import logging
 import re
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
-from confluent_kafka.admin import AdminClient, ClusterMetadata  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient
 
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage, SetupError
@@ -30,6 +30,9 @@ _PRODUCER_DEFAULTS = {
     "linger.ms": 20,
     "queue.buffering.max.kbytes": 32_768,
     "allow.auto.create.topics": False,
+    # When every broker is down, librdkafka 2.16 bootstraps anew and loses its transaction coordinator for good.
+    # A producer that fails is replaced anyway, and the new one starts from bootstrap.servers.
+    "metadata.recovery.strategy": "none",
 }
 _PRODUCER_RULES = {"enable.idempotence": True, "delivery.report.only.error": True}
 
@@ -111,7 +114,15 @@ def new_admin(config: Config, **properties: Any) -> AdminClient:
     return admin
 
 
-def connect(config: Config) -> ClusterMetadata:
+class Cluster(NamedTuple):
+    """A cluster that has just answered. Passing it on saves signing in again, which can take a second."""
+
+    admin: AdminClient
+    brokers: dict[int, Any]
+    topics: dict[str, Any]
+
+
+def connect(config: Config) -> Cluster:
     """The cluster's brokers and topics. Raises SetupError if it will not let us in, and Outage if it is silent."""
     if config.oauth:
         fetch_token(config.oauth)
@@ -141,7 +152,7 @@ class _Failures(logging.Handler):
             self.causes.append(error.str())
 
 
-def _fetch_metadata(properties: dict[str, Any], section: str) -> ClusterMetadata:
+def _fetch_metadata(properties: dict[str, Any], section: str) -> Cluster:
     failures, logger = _Failures(), logging.Logger("connect")
     logger.addHandler(failures)
     listening = {"logger": logger, "log_level": 7, "log.connection.close": True, "error_cb": failures.report}
@@ -150,7 +161,8 @@ def _fetch_metadata(properties: dict[str, Any], section: str) -> ClusterMetadata
     # librdkafka retries a refusal as it does an outage, so its failures are looked at between ever longer waits.
     while (waited := time.monotonic() - started) < _CONNECT_SECONDS:
         try:
-            return admin.list_topics(timeout=min(0.25 + 2 * waited, _CONNECT_SECONDS + 0.25 - waited))
+            found = admin.list_topics(timeout=min(0.25 + 2 * waited, _CONNECT_SECONDS + 0.25 - waited))
+            return Cluster(admin, found.brokers, found.topics)
         except KafkaException:
             admin.poll(0.05)
         for pattern, advice in _REFUSALS.items():

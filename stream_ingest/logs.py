@@ -27,16 +27,23 @@ class _RateLimit(logging.Filter):
         self._suppressed: Counter[object] = Counter()
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno < logging.WARNING:
+        kind = record.msg
+        if record.levelno == logging.DEBUG:
+            return True
+        if record.name == "librdkafka" and isinstance(record.args, tuple) and record.args:
+            kind = record.args[0]  # Its lines share one format, and lead with a word such as FAIL.
+            if kind == "TXNERR":  # The worker reports these itself, knowing which are routine.
+                return False
+        elif record.levelno < logging.WARNING:
             return True
         if record.created - self._window_start > _WINDOW_SECONDS:
             self._window_start = record.created
             self._seen.clear()
-        self._seen[record.msg] += 1
-        if self._seen[record.msg] > _BURST:
-            self._suppressed[record.msg] += 1
+        self._seen[kind] += 1
+        if self._seen[kind] > _BURST:
+            self._suppressed[kind] += 1
             return False
-        if count := self._suppressed.pop(record.msg, 0):
+        if count := self._suppressed.pop(kind, 0):
             record.msg = f"{record.msg} ({count} more like this were not logged)"
         return True
 

@@ -19,6 +19,7 @@ from stream_ingest.config.schema import Config
 from stream_ingest.errors import SetupError, suggest
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_FILE_PROPERTY = re.compile(r"(ssl|https)\.\w+\.location")
 # Client properties that the worker sets itself: the one value allowed, if any, and why.
 _RESERVED_PROPERTIES = {
     "enable.auto.commit": ("false", "offsets are committed with their rows"),
@@ -119,7 +120,12 @@ def _complete(config: Config, folder: Path) -> None:
     if config.oauth:
         config.oauth.token_file = anchored(config.oauth.token_file)
     sides = {side: _dotted(config.kafka.pop(side, {})) for side in ("consumer", "producer")}
-    config.kafka = _dotted(config.kafka) | sides
+    config.kafka = _dotted(config.kafka)
+    for properties in (config.kafka, *sides.values()):
+        for name, value in properties.items():
+            if _FILE_PROPERTY.fullmatch(name) and isinstance(value, str) and value != "probe":
+                properties[name] = anchored(value)
+    config.kafka |= sides
 
 
 def _dotted(properties: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -38,14 +38,14 @@ class Sender:
     def is_connected(self) -> bool:
         return self._producer is not None
 
-    def connect(self) -> None:
+    def connect(self, cluster: clients.Cluster | None = None) -> None:
         """Fences any earlier owner of the id, and settles its open transaction. Raises Outage or SetupError."""
         config = self._config
         given = clients.producer_properties(config)
         ceiling = int(given.get("message.max.bytes", _LARGEST_MESSAGE))
         self.rules = {
             topic: rules._replace(max_bytes=min(rules.max_bytes, ceiling))
-            for topic, rules in topic_rules(config, written_topics(config)).items()
+            for topic, rules in topic_rules(cluster or clients.connect(config), written_topics(config)).items()
         }
         failures: list[KafkaError] = []
         self._failures = failures
@@ -72,7 +72,7 @@ class Sender:
         if error.code() == KafkaError.INVALID_TRANSACTION_TIMEOUT:
             return SetupError('"transaction.timeout.ms" is above the broker\'s transaction.max.timeout.ms; lower it')
         cluster = clients.connect(self._config)
-        [settings] = describe(self._config, ResourceType.BROKER, [str(min(cluster.brokers))]).values()
+        [settings] = describe(cluster, ResourceType.BROKER, [str(min(cluster.brokers))]).values()
         copies = int(settings.get("transaction.state.log.replication.factor", 1))
         if "__transaction_state" not in cluster.topics and copies > len(cluster.brokers):
             return SetupError(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigResource, ResourceType  # type: ignore[attr-defined]
 
-from stream_ingest.clients import connect, new_admin
+from stream_ingest.clients import Cluster
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage
 
@@ -27,17 +27,14 @@ def written_topics(config: Config) -> list[str]:
     return sorted({config.rejects.topic, *(table.output_topic for table in config.tables if table.output_topic)})
 
 
-def describe(config: Config, kind: Any, names: Collection[str]) -> dict[str, dict[str, str]]:
+def describe(cluster: Cluster, kind: Any, names: Collection[str]) -> dict[str, dict[str, str]]:
     """The settings of topics or brokers. They are empty where the cluster will not tell us."""
-    admin = new_admin(config)
     settings: dict[str, dict[str, str]] = {}
     resources = [ConfigResource(kind, name) for name in names]
     # Left to itself the client would wait for a controller, which some brokers never name.
-    broker = min(connect(config).brokers)
-    for resource, answer in admin.describe_configs(resources, request_timeout=10, broker=broker).items():
+    answers = cluster.admin.describe_configs(resources, request_timeout=10, broker=min(cluster.brokers))
+    for resource, answer in answers.items():
         try:
-            while not answer.done():
-                admin.poll(0.005)  # Serves OAuth token refreshes.
             settings[resource.name] = {name: entry.value for name, entry in answer.result().items() if entry.value}
         except KafkaException as error:
             if error.args[0].code() in _OUTAGES:
@@ -46,8 +43,8 @@ def describe(config: Config, kind: Any, names: Collection[str]) -> dict[str, dic
     return settings
 
 
-def topic_rules(config: Config, topics: Collection[str]) -> dict[str, TopicRules]:
-    return {topic: _rules(settings) for topic, settings in describe(config, ResourceType.TOPIC, topics).items()}
+def topic_rules(cluster: Cluster, topics: Collection[str]) -> dict[str, TopicRules]:
+    return {topic: _rules(settings) for topic, settings in describe(cluster, ResourceType.TOPIC, topics).items()}
 
 
 def _rules(settings: dict[str, str]) -> TopicRules:

@@ -105,24 +105,17 @@ class Assignment:
         lane.announce_pause()
         return lane
 
-    def find_footing(self, lane: Lane) -> None:
-        """The broker no longer has the offset that the lane was reading."""
-        low, high = self._consumer.get_watermark_offsets(TopicPartition(lane.topic, lane.partition), QUERY_SECONDS)
-        if lane.next < low:
-            metrics.LOST_OFFSETS.labels(lane.topic).inc(low - lane.next)
-            _log.error(
-                "input lost: retention removed offsets %d to %d of %s before they were read",
-                lane.next,
-                low - 1,
-                lane.name,
-            )
-        elif lane.next > high:
-            _log.error(
-                "%s ends at %d, before offset %d: it was recreated or cut, so it is read from its start",
-                lane.name,
-                high,
-                lane.next,
-            )
-            lane.start_over(low)
-        lane.skip_to(low)
-        self._consumer.seek(TopicPartition(lane.topic, lane.partition, lane.reading))
+    def check_continuity(self, lane: Lane, offset: int) -> None:
+        """The consumer has reached `offset`. Where the broker lacked the one we asked for, it went to the earliest."""
+        if offset == lane.reading or not lane.is_open:
+            return
+        partition = TopicPartition(lane.topic, lane.partition)
+        if offset > lane.reading:  # Usually just a transaction's marker, or compaction.
+            low, _ = self._consumer.get_watermark_offsets(partition, cached=True)
+            if (lost := min(low, offset) - lane.next) > 0:
+                metrics.LOST_OFFSETS.labels(lane.topic).inc(lost)
+                first, last = lane.next, lane.next + lost - 1
+                _log.error("input lost: retention removed offsets %d to %d of %s unread", first, last, lane.name)
+        else:
+            _log.error("%s went back from offset %d to %d: it was recreated or cut", lane.name, lane.reading, offset)
+            lane.start_over(offset)

@@ -50,29 +50,28 @@ def _partition_runs(polled: list[Message]) -> dict[tuple[Any, Any], list[Message
 
 def _columns(run: list[Any]) -> Messages:
     first, last = run[0].offset(), run[-1].offset()
-    column: Any = lambda method: list(map(method, run))  # noqa: E731
-    try:
-        headers = column(Message.headers)
-    except (SystemError, UnicodeDecodeError):
-        headers = column(_readable_headers)
+    offsets: Any = range(first, last + 1) if last - first + 1 == len(run) else list(map(Message.offset, run))
     return Messages(
         topic=run[0].topic(),
         partition=run[0].partition(),
-        offsets=range(first, last + 1) if last - first + 1 == len(run) else column(Message.offset),
-        values=column(Message.value),
-        keys=column(Message.key),
+        offsets=offsets,
+        values=list(map(Message.value, run)),
+        keys=list(map(Message.key, run)),
         timestamps=list(map(_second, map(Message.timestamp, run))),
-        headers=headers,
+        headers=_headers(run),
     )
 
 
-def _readable_headers(message: Message) -> Any:
-    try:
-        headers: Any = message.headers()
-    except (SystemError, UnicodeDecodeError):
-        return UNREADABLE_HEADERS
-    # The client keeps what it built when it raised, and hands that over the second time.
-    return UNREADABLE_HEADERS if headers and any(len(pair) != 2 or pair[0] is None for pair in headers) else headers
+def _headers(run: list[Message]) -> list[Any]:
+    """Asks each message once. After a failure the client holds a half-built list, and using that crashes Python."""
+    headers: list[Any] = []
+    unasked = map(Message.headers, run)
+    while len(headers) < len(run):
+        try:
+            headers.extend(unasked)
+        except (SystemError, UnicodeDecodeError):
+            headers.append(UNREADABLE_HEADERS)
+    return headers
 
 
 class Appetite:

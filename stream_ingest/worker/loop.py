@@ -43,7 +43,6 @@ class Loop:
             config,
             config.group,
             services.stamp.run,
-            auto_offset_reset="error",  # So that input lost to retention is noticed.
             enable_partition_eof=True,  # So that the position passes transaction markers, and lag reaches 0.
             error_cb=self._on_client_error,
         )
@@ -101,6 +100,7 @@ class Loop:
             if not isinstance(item, Messages):
                 self._on_event(item)
             elif lane := self.assignment.lanes.get((item.topic, item.partition)):
+                self.assignment.check_continuity(lane, item.offsets[0])
                 size_before = lane.usage.bytes
                 with self._waiting_on_outage(lane.route):
                     rows += lane.take(item)
@@ -117,10 +117,8 @@ class Loop:
         error, lane = event.error(), self.assignment.lanes.get((event.topic(), event.partition()))
         if error.code() == KafkaError._PARTITION_EOF:
             if lane:
+                self.assignment.check_continuity(lane, event.offset())
                 lane.skip_to(event.offset())
-        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            if lane and lane.is_open:
-                self.assignment.find_footing(lane)
         else:
             failures.raise_if_final(error, consuming=True)
             _log.warning("consumer: %s", error.str())

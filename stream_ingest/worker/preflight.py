@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from stream_ingest import clients
 from stream_ingest.config import Config
 from stream_ingest.errors import SetupError
-from stream_ingest.outputs.topics import topic_rules, written_topics
+from stream_ingest.outputs.topics import topic_rules
 from stream_ingest.worker.span import Place
 
 _SHORT_RETENTION_MS = 3 * 86_400_000
@@ -17,9 +17,10 @@ def input_partitions(config: Config) -> list[Place]:
     return [(name, partition) for name in sorted(read) for partition in sorted(topics[name].partitions)]
 
 
-def check_topics(config: Config, inputs: bool = True) -> list[str]:
+def check_topics(config: Config, inputs: bool = True, cluster: clients.Cluster | None = None) -> list[str]:
     """Returns warnings. Raises SetupError with every fault, or Outage."""
-    existing = clients.connect(config).topics
+    cluster = cluster or clients.connect(config)
+    existing = cluster.topics
     roles = {config.rejects.topic: "the rejects topic"}
     for table in config.tables:
         roles |= {topic: f"an input of {table.full_name}" for topic in table.topics if inputs and topic[:1] != "^"}
@@ -31,7 +32,7 @@ def check_topics(config: Config, inputs: bool = True) -> list[str]:
         for topic, role in roles.items()
         if topic not in existing
     ]
-    rejects = topic_rules(config, written_topics(config))[config.rejects.topic]
+    rejects = topic_rules(cluster, [config.rejects.topic])[config.rejects.topic]
     if rejects.compacted:
         problems.append(
             f'the rejects topic "{config.rejects.topic}" is compacted, which would drop rejects before they are filed; '

@@ -7,7 +7,7 @@ import time
 
 from confluent_kafka import KafkaException
 
-from stream_ingest import metrics
+from stream_ingest import clients, metrics
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage, SetupError
 from stream_ingest.outputs import Sender, new_output
@@ -72,9 +72,10 @@ class Worker:
         while not self._controls.stop.is_set():
             self._pulse.beat(ready=False)
             try:
-                for warning in check_topics(self._config):
+                cluster = clients.connect(self._config)
+                for warning in check_topics(self._config, cluster=cluster):
                     _log.warning("%s", warning)
-                self._services.sender.connect()
+                self._services.sender.connect(cluster)
                 return True
             except Outage as outage:
                 metrics.RETRIES.labels(outage.dependency).inc()
