@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from stream_ingest.cli import check, demo, infer, rejects, replay, run, runs, trial, ui
+from stream_ingest.cli import check, demo, infer, ingest, rejects, replay, run, runs, trial, ui
 from stream_ingest.cli.common import say
 from stream_ingest.errors import Outage, RunError, SetupError
 
@@ -22,6 +22,7 @@ app.command()(demo.demo)
 app.command()(run.run)
 app.command("try")(trial.try_transform)
 app.command()(check.check)
+app.command()(ingest.ingest)
 app.command()(infer.infer)
 app.command()(runs.tables)
 app.command()(runs.runs)

@@ -116,6 +116,9 @@ class KafkaOutput:
     def commit(self, positions: list[Position]) -> None:
         """The rows are in the Sender's transaction."""
 
+    def settle(self) -> None:
+        """Nothing was kept."""
+
     def abort(self) -> None:
         self.unload()
 

@@ -31,6 +31,9 @@ class Output(Protocol):
     def commit(self, positions: list[Position]) -> None:
         """Commit whatever this output holds outside Kafka's transaction."""
 
+    def settle(self) -> None:
+        """The Sender has committed too. Never raises."""
+
     def abort(self) -> None:
         """Drop whatever is not committed. Never raises."""
 
