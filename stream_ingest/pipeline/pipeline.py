@@ -75,18 +75,32 @@ class Pipeline:
     def process_rejects(self, rejects: list[Reject], transform: str | None = None) -> Iterator[Batch]:
         """Carrier i is `rejects[i]`. Each goes through `transform`, or else the one that refused it."""
         source = StoredOrigins([reject.origin for reject in rejects])
-        places = itertools.groupby(enumerate(rejects), lambda pair: (pair[1].origin.topic, pair[1].origin.file))
-        for (topic, file), numbered in places:
+
+        def way(index: int) -> tuple[Reader | Fault, bool]:
+            """Its reader, and whether it looks like a row of JSON that needs nothing else."""
+            reject = rejects[index]
+            name = transform or (reject.transform if reject.transform_id else None)
+            is_plain = reject.origin.row is not None and not reject.origin.context and reject.raw.startswith("{")
+            return self.reader(name) if name else self._choose(source.headers[index]), is_plain
+
+        places = [(reject.origin.topic, reject.origin.file) for reject in rejects]
+        for (topic, file), indexes in itertools.groupby(range(len(rejects)), places.__getitem__):
             batch, scope = Batch(self.table, source), self._scope(topic=topic, file=file)
-            for index, reject in numbered:
-                raw, headers = to_bytes(reject.raw, reject.raw_encoding), source.headers[index]
-                name = transform or (reject.transform if reject.transform_id else None)
-                reader = self.reader(name) if name else self._choose(headers)
-                if reject.origin.row is None or isinstance(reader, Fault):
-                    batch = yield from self._split(batch, index, raw, headers, reader, scope)
-                else:
-                    records = _restore(reader, raw, reject.origin.context)
-                    batch.add_records(reader.transform, records, index, reject.origin.row)
+            for (reader, is_plain), alike in itertools.groupby(indexes, way):
+                run = list(alike)
+                raws: list[Any] = [to_bytes(rejects[index].raw, rejects[index].raw_encoding) for index in run]
+                if is_plain and isinstance(reader, Reader) and reader.transform.document.type == "json":
+                    singles, reading = _singles(reader, raws)
+                    if all(singles):
+                        batch.add_singles(run[0], raws, singles, [reading] * len(run))
+                        batch.numbers[-len(run) :] = [rejects[index].origin.row for index in run]
+                        continue
+                for index, raw in zip(run, raws, strict=True):
+                    origin = rejects[index].origin
+                    if origin.row is None or isinstance(reader, Fault):
+                        batch = yield from self._split(batch, index, raw, source.headers[index], reader, scope)
+                    else:
+                        batch.add_records(reader.transform, _restore(reader, raw, origin.context), index, origin.row)
             if len(batch):
                 yield batch.transform(scope)
 
