@@ -1,6 +1,7 @@
 """`rejects replay`: recover the rows that a fix has made good."""
 
 import gc
+import logging
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -52,6 +53,7 @@ def replay(
     from stream_ingest.worker.signals import Controls
 
     configure_logging("warning")
+    logging.getLogger("librdkafka").disabled = True  # Whatever stops a replay is told in plainer words.
     wanted = build_filter(table, since, until, code, stage, column, run=run)
     config = load_config(config_file, group)
     tables = [config.table(table)] if table else config.tables

@@ -1,7 +1,7 @@
 """Replay: stored rejects go through the transform again, and each row is published once.
 
 1. Take the table's transactional id. A rival can commit nothing from here on, and its open transaction is settled.
-2. Have the output send again any marks that it committed and Kafka did not.
+2. Have a database send again any marks that it committed and Kafka did not, and fence it too.
 3. File the rejects topic to its end. The store now has every mark, so none can be missed between the two.
 4. Read the unmarked rejects, and commit each chunk's rows and marks together.
 
@@ -44,6 +44,10 @@ _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PR
 _PROBE_SECONDS = 2
 
 
+class _Failed(RunError):
+    """A transaction was aborted, and not because another replay holds the id."""
+
+
 class Replay:
     def __init__(self, plan: Plan, search: Search) -> None:
         self._plan, self._search = plan, search
@@ -54,29 +58,37 @@ class Replay:
 
     def run(self, stop: threading.Event, progress: Callable[[Report], None] = lambda _: None) -> None:
         """Raises Outage, RunError or SetupError."""
-        config, store, status = self._config, self._search.store, "failed"
-        check_topics(config, inputs=False)
+        config, store = self._config, self._search.store
+        status: Status = "failed"
+        cluster = clients.connect(config)
+        check_topics(config, inputs=False, cluster=cluster)
         with ExitStack() as cleanup:
-            self._sender = cleanup.enter_context(closing(self._take_id()))
+            self._sender = cleanup.enter_context(closing(self._take_id(cluster)))
             self._consumer = cleanup.enter_context(closing(clients.new_consumer(config, self._name)))
             self._output = cleanup.enter_context(closing(new_output(config, self._plan.table, self._sender)))
+            self._keeper = self._output  # Of the position.
+            if self._plan.configured.postgres and not self._plan.table.postgres:
+                # The rows go elsewhere this time, but the database may hold the marks of a replay that was cut short.
+                self._keeper = cleanup.enter_context(closing(new_output(config, self._plan.configured, self._sender)))
             self._history = History(store, self._stamp, config.tables)
             cleanup.callback(lambda: self._history.close(status))
             status = self._work(stop, progress)
 
-    def _take_id(self) -> Sender:
+    def _take_id(self, cluster: clients.Cluster) -> Sender:
         try:
-            (sender := Sender(self._config, self._name)).connect()
+            (sender := Sender(self._config, self._name)).connect(cluster)
         except SetupError as refusal:
             if self._config.delivery == "exactly-once":
                 raise
             _log.warning("replaying without transactions, so a crash or a second replay can repeat rows: %s", refusal)
-            (sender := Sender(self._config, None)).connect()
+            (sender := Sender(self._config, None)).connect(cluster)
         return sender
 
     def _work(self, stop: threading.Event, progress: Callable[[Report], None]) -> Status:
         config, store = self._config, self._search.store
-        with self._transaction():
+        try:
+            self._recover()
+        except _Failed:  # A rival that Kafka has fenced can still commit to a database, but only once.
             self._recover()
         file_now(config, store)
         retrial = Retrial(self._plan, self._output.load)
@@ -85,8 +97,7 @@ class Replay:
         for chunk in in_chunks(older):
             if stop.is_set():
                 break
-            with self._transaction():
-                self._publish(retrial, chunk)
+            self._publish(retrial, chunk)
             progress(self.report)
         try:
             if self.report.replayed:
@@ -97,46 +108,42 @@ class Replay:
 
     def _recover(self) -> None:
         """The position counts transactions. Kafka keeps it as an offset of the rejects topic, in a group of its own."""
-        [found] = committed_positions(self._consumer, [(self._config.rejects.topic, 0)])
-        known = found._replace(topic=self._name)
-        if self._plan.configured.postgres and not self._plan.table.postgres:
-            # The rows go elsewhere this time, but the database may hold the marks of a replay that was cut short.
-            with closing(new_output(self._config, self._plan.configured, self._sender)) as database:
-                self._position = database.recover(known)
-        else:
-            self._position = self._output.recover(known)
-        self._earlier = read_checkpoint(self._position.metadata).stints
-        if self._position != known:
-            self._commit_in_kafka(self._position)
+        with self._transaction():
+            [found] = committed_positions(self._consumer, [(self._config.rejects.topic, 0)])
+            position = self._keeper.recover(found._replace(topic=self._name))
+            self._count, self._earlier = max(position.offset, 0), read_checkpoint(position.metadata).stints
+            if self._plan.configured.postgres:
+                self._commit(self._earlier)  # The database is fenced by a change of position.
         for stint in self._earlier:
             self._history.record(self._plan.table, self._name, stint)
 
     def _publish(self, retrial: Retrial, chunk: list[Reject]) -> None:
         table, done = self._plan.table, Report(self.report.table)
         room = self._sender.room(self._config.rejects.topic)
-        for batch, settled in retrial.attempt(chunk, done):
-            records = [*map(replay_mark, settled), *batch.rejects(self._stamp)]
-            self._output.send(batch, encode_for_topic(records, room, self._search.store))
-        stint = Stint(self._name, self._stamp.instance, 0, int(time.time()), self.report.rows + done.rows)
-        checkpoint = new_checkpoint()
-        checkpoint.stints = [s for s in self._earlier if not self._history.is_saved(table, self._name, s)] + [stint]
-        position = Position(self._name, 0, max(self._position.offset, 0) + 1, checkpoint.encode())
-        self._output.commit([position])
-        self._commit_in_kafka(position)
-        self._position = position
+        with self._transaction():
+            for batch, settled in retrial.attempt(chunk, done):
+                records = [*map(replay_mark, settled), *batch.rejects(self._stamp)]
+                self._output.send(batch, encode_for_topic(records, room, self._search.store))
+            stint = Stint(self._name, self._stamp.instance, 0, int(time.time()), self.report.rows + done.rows)
+            self._commit([*(s for s in self._earlier if not self._history.is_saved(table, self._name, s)), stint])
         self.report.add(done)
         self._history.record(table, self._name, stint)
 
-    def _commit_in_kafka(self, position: Position) -> None:
+    def _commit(self, stints: list[Stint]) -> None:
+        checkpoint = msgspec.structs.replace(new_checkpoint(), stints=list(stints))
+        self._count += 1
+        position = Position(self._name, 0, self._count, checkpoint.encode())
+        self._keeper.commit([position])
         offset = position._replace(topic=self._config.rejects.topic)
         self._sender.commit([offset], self._consumer, self._consumer.consumer_group_metadata())
+        self._keeper.settle()
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         try:
             yield
         except (KafkaException, Outage) as error:
-            self._output.abort()
+            self._keeper.abort()
             failed_delivery = self._sender.abort()
             causes = [error.args[0], failed_delivery] if isinstance(error, KafkaException) else []
             if any(cause and (cause.code() in _FENCED or "fenced" in cause.str()) for cause in causes):
@@ -144,9 +151,9 @@ class Replay:
                     f"another replay of {self.report.table} took over, or this one stalled until its transaction "
                     "expired; no row was published twice, and running it again picks up whatever is left"
                 ) from error
-            raise RunError(f"{classify(error, failed_delivery) or error}; run it again to replay the rest") from error
+            raise _Failed(f"{classify(error, failed_delivery) or error}; run it again to replay the rest") from error
         except BaseException:
-            self._output.abort()
+            self._keeper.abort()
             self._sender.abort()
             raise
 
@@ -156,7 +163,7 @@ def unfiled_records(config: Config, wanted: Filter) -> tuple[set[str], int] | No
     marks: set[str] = set()
     waiting: set[str] = set()
     with suppress(KafkaException, Outage, RunError):
-        clients.new_admin(config, log_level=0).list_topics(timeout=_PROBE_SECONDS)
+        clients.new_admin(config).list_topics(timeout=_PROBE_SECONDS)
         for record in read_unfiled(config):
             if record.outcome == "replayed":
                 marks.add(mark_key(record))

@@ -5,6 +5,7 @@ To them it is a stale archiver, and cuts make that safe.
 """
 
 import logging
+from collections.abc import Callable
 from contextlib import closing, suppress
 from time import monotonic
 
@@ -13,11 +14,10 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from stream_ingest import clients
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage
-from stream_ingest.rejects.broker import TopicState, archiver_group, broker_outages
+from stream_ingest.rejects.broker import TopicState, archiver_group, broker_outages, topic_state
 from stream_ingest.rejects.cuts import Filer
 from stream_ingest.rejects.lane import Lane
 from stream_ingest.rejects.store import Store
-from stream_ingest.rejects.unfiled import current_state
 from stream_ingest.worker.assignment import committed_positions
 
 _log = logging.getLogger(__name__)
@@ -30,11 +30,19 @@ _MESSAGES_PER_READ = 2000
 
 def file_now(config: Config, store: Store) -> None:
     """On return the store has every record committed before the call, also those behind an open transaction."""
-    topic = config.rejects.topic
+    topic, admin = config.rejects.topic, clients.new_admin(config)
+
+    def ask(known: TopicState | None = None) -> TopicState:
+        admin.poll(0)  # Serves the renewal of OAuth tokens.
+        if (state := topic_state(admin, topic)) is None or (known and state.id != known.id):
+            raise Outage("broker", f"the rejects topic {topic} was deleted")
+        return state
+
+    first = ask()
     consumer = clients.new_consumer(config, archiver_group(config), enable_partition_eof=True, fetch_wait_max_ms=20)
     with closing(consumer), broker_outages():
-        positions = committed_positions(consumer, [(topic, n) for n in current_state(config).high])
-        state, moved = current_state(config), []  # Asked again, so that no offset lies past its partition's end.
+        positions = committed_positions(consumer, [(topic, n) for n in first.high])
+        state, moved = ask(first), []  # Asked again, so that no offset lies past its partition's end.
         for _, partition, committed, _ in positions:
             low, high = state.low[partition], state.high[partition]
             if high in (committed, low):
@@ -45,14 +53,14 @@ def file_now(config: Config, store: Store) -> None:
                 _log.error("%s partition %d dropped %d offsets before they were filed", topic, partition, lost)
             lane.position = committed if low <= committed <= high else low
             consumer.assign([TopicPartition(topic, partition, lane.position)])
-            _file_lane(config, consumer, state, lane, high)
+            _file_lane(config, consumer, lane, high, lambda: ask(first))
             moved.append(TopicPartition(topic, partition, lane.filed))
         if moved:
             with suppress(KafkaException):  # Refused while the group has members. They obey the cuts, and commit.
                 consumer.commit(offsets=moved, asynchronous=False)
 
 
-def _file_lane(config: Config, consumer: Consumer, state: TopicState, lane: Lane, end: int) -> None:
+def _file_lane(config: Config, consumer: Consumer, lane: Lane, end: int, verify: Callable[[], object]) -> None:
     topic, count, heard, noticed = config.rejects.topic, 16, monotonic(), False
     while lane.filed < end:
         position, size = lane.position, lane.size
@@ -68,8 +76,7 @@ def _file_lane(config: Config, consumer: Consumer, state: TopicState, lane: Lane
             count = max(4, min(_MESSAGES_PER_READ, _BYTES_PER_READ * len(messages) // (lane.size - size)))
         if lane.position > position:
             if lane.position >= end or lane.size >= config.rejects.flush_bytes:
-                if current_state(config).id != state.id:
-                    raise Outage("broker", f"the rejects topic {topic} was deleted")
+                verify()  # What was read must come from the topic that the cuts are for.
                 lane.verified = lane.position
                 lane.file()
             heard = monotonic()
