@@ -16,7 +16,7 @@ from stream_ingest.errors import Outage
 from stream_ingest.model import Messages
 from stream_ingest.outputs import Position
 from stream_ingest.worker import failures
-from stream_ingest.worker.assignment import Assignment, committed_positions
+from stream_ingest.worker.assignment import Assignment, committed_positions, partitions
 from stream_ingest.worker.course import Services
 from stream_ingest.worker.history import History
 from stream_ingest.worker.intake import Appetite, sort_out
@@ -64,8 +64,9 @@ class Loop:
         with self.recovering():
             wait = self._commit_at - time.monotonic()
             polled = self.consumer.consume(self._appetite.messages, max(wait, 0.001))
-            if self._callback_failure:
-                raise self._callback_failure
+            if failure := self._callback_failure:
+                self._callback_failure = None
+                raise failure
             rows = self._handle(polled) if polled else 0
             if time.monotonic() >= self._commit_at:
                 self._commit_at = time.monotonic() + self._interval
@@ -139,6 +140,7 @@ class Loop:
                 if lane.usage.messages:
                     lane.route.backoff.succeed()
                 lane.settle()
+                lane.route.output.settle()
             self._backoff.succeed()
             metrics.COMMIT_SECONDS.observe(time.perf_counter() - started)
         self._member = None
@@ -159,7 +161,6 @@ class Loop:
         try:
             yield
         except (KafkaException, Outage) as error:
-            self._callback_failure = None
             if isinstance(error, KafkaException):
                 failures.raise_if_final(error.args[0], consuming=False)
             problem = failures.classify(error, self.abort())
@@ -219,7 +220,7 @@ class Loop:
             self.broker_is_down = True
             metrics.RETRIES.labels("broker").inc()
         elif error.fatal():
-            self._callback_failure = failures.final(error)
+            self._callback_failure = failures.ConsumerFailed(error)
 
     def close(self) -> None:
         """Drop what is not committed, and leave the group at once, which a static member does not do by itself."""
@@ -229,4 +230,6 @@ class Loop:
             deadline = time.monotonic() + 3
             while self.assignment.owned and time.monotonic() < deadline:
                 self.consumer.poll(0.01)
-        self.consumer.close()
+        self.assignment.lose(partitions(self.assignment.owned))
+        with contextlib.suppress(KafkaException):
+            self.consumer.close()
