@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from stream_ingest.config import Config, Table
-from stream_ingest.errors import Outage, SetupError, import_extra
+from stream_ingest.errors import Outage, SetupError
 from stream_ingest.pipeline import Pipeline
 
 
@@ -33,7 +33,7 @@ def check_transform(table: Table, findings: Findings) -> None:
 
 
 def check_deployment(config: Config, findings: Findings) -> None:
-    from stream_ingest.outputs import Sender
+    from stream_ingest.outputs import Sender, postgres_output
     from stream_ingest.rejects.store import Store
     from stream_ingest.worker.preflight import check_topics
 
@@ -41,7 +41,7 @@ def check_deployment(config: Config, findings: Findings) -> None:
         with findings.checking(f"table {table.full_name}"):
             Pipeline(table)
             if table.postgres:
-                _check_database(config, table)
+                postgres_output(config, table, Sender(config, None)).check()
     with findings.checking("broker and topics"):
         findings.warnings += check_topics(config)
         # Under an id of its own, so that no live worker is fenced.
@@ -52,11 +52,3 @@ def check_deployment(config: Config, findings: Findings) -> None:
         Store(config.rejects).check()
     if config.rejects.retention_days is None:
         findings.warnings.append("rejects, which hold raw rows, are kept for ever; set retention_days in [rejects]")
-
-
-def _check_database(config: Config, table: Table) -> None:
-    import_extra("psycopg", "postgres")
-    from stream_ingest.outputs import Sender
-    from stream_ingest.outputs.postgres import PostgresOutput
-
-    PostgresOutput(config, table, Sender(config, None)).check()

@@ -5,22 +5,23 @@ topic, in a group of its own for each ingest identity and table.
 """
 
 import logging
+import time
 from contextlib import closing
 
 import msgspec
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError
 
 from stream_ingest import clients
 from stream_ingest.config import Config, Table
-from stream_ingest.errors import Outage
-from stream_ingest.outputs import Position, Sender, new_output
+from stream_ingest.outputs import Position, Sender, new_output, postgres_output
+from stream_ingest.rejects.broker import broker_outages
 from stream_ingest.worker.assignment import committed_positions
 from stream_ingest.worker.history import new_instance
 
 _log = logging.getLogger(__name__)
 
 ROLE = "ingest"
-_ABANDONED_SECONDS = 5  # A live ingest empties its outbox within moments.
+_ABANDONED_SECONDS = 2  # A live ingest empties its outbox within moments.
 
 
 class Journal:
@@ -73,16 +74,15 @@ def relay_abandoned(config: Config, table: Table) -> None:
     """
     if not table.postgres:
         return
-    with closing(new_output(config, table, Sender(config, None))) as output:
-        from stream_ingest.outputs.postgres import PostgresOutput
-
-        assert isinstance(output, PostgresOutput)
-        groups = output.waiting_groups(_ABANDONED_SECONDS)
-    for name in (group.removesuffix(f".{table.full_name}") for group in groups):
-        if name.startswith(f"{config.group}.{ROLE}."):
+    if _waiting_ingests(config, table, 0):
+        time.sleep(_ABANDONED_SECONDS)
+        for name in _waiting_ingests(config, table, _ABANDONED_SECONDS):
             _log.info("relaying the rejects that %s left in the outbox of %s", name, table.full_name)
-            with closing(Journal(config, table, name)) as journal:
-                try:
-                    journal.open()
-                except KafkaException as error:
-                    raise Outage("broker", error.args[0].str()) from error
+            with closing(Journal(config, table, name)) as journal, broker_outages():
+                journal.open()
+
+
+def _waiting_ingests(config: Config, table: Table, seconds: float) -> list[str]:
+    with closing(postgres_output(config, table, Sender(config, None))) as output:
+        names = [group.removesuffix(f".{table.full_name}") for group in output.waiting_groups(seconds)]
+    return [name for name in names if name.startswith(f"{config.group}.{ROLE}.")]

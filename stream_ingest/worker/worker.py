@@ -18,6 +18,7 @@ from stream_ingest.rejects.store import Store
 from stream_ingest.worker.assignment import committed_positions
 from stream_ingest.worker.checkpoint import read_checkpoint
 from stream_ingest.worker.course import Services
+from stream_ingest.worker.failures import ConsumerFailed
 from stream_ingest.worker.gauges import Gauges
 from stream_ingest.worker.health import Pulse
 from stream_ingest.worker.history import History, Status, new_instance
@@ -31,6 +32,7 @@ from stream_ingest.worker.span import Span
 _log = logging.getLogger(__name__)
 
 _CHORE_SECONDS = 1.0
+_CONSUMER_FAILURES_PER_MINUTE = 4
 
 
 class Worker:
@@ -59,10 +61,7 @@ class Worker:
                 cleanup.callback(route.output.close)
             self._resumes = ResumeWatch(store, config.group)
             cleanup.callback(self._resumes.close)
-            self._loop = Loop(self._services, history, self._routes, self._span)
-            cleanup.callback(self._loop.close)
-            self._gauges = Gauges(self._loop.consumer, self._loop.assignment, config.tables)
-            self._work()
+            self._work_through_failures(history)
             status = "finished"
         _log.info("stopped")
         return bool(self._paused)
@@ -82,6 +81,23 @@ class Worker:
                 _log.warning("%s; trying again", outage)
                 self._controls.stop.wait(backoff.fail())
         return False
+
+    def _work_through_failures(self, history: History) -> None:
+        """A consumer that fails is replaced, unless that keeps happening."""
+        failed_at: list[float] = []
+        while not self._controls.stop.is_set():
+            self._loop = Loop(self._services, history, self._routes, self._span)
+            self._gauges = Gauges(self._loop.consumer, self._loop.assignment, self._config.tables)
+            try:
+                return self._work()
+            except ConsumerFailed as failure:
+                failed_at = [*(at for at in failed_at if at > time.monotonic() - 60), time.monotonic()]
+                if len(failed_at) > _CONSUMER_FAILURES_PER_MINUTE:
+                    raise
+                _log.warning("%s; starting another", failure)
+            finally:
+                self._loop.close()
+        return None
 
     def _work(self) -> None:
         loop, stop, rate = self._loop, self._controls.stop, self._span.max_rows_per_second

@@ -53,7 +53,7 @@ WHERE attrelid = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
 _CONSTRAINTS = """
 WITH family AS (SELECT %(table)s::oid UNION SELECT relid FROM pg_partition_tree(%(table)s::oid))
-SELECT name, array(SELECT attname::text FROM pg_attribute WHERE attrelid = owner AND attnum = ANY (keys) ORDER BY attnum)
+SELECT name, array(SELECT attname::text FROM pg_attribute WHERE attrelid = owner AND attnum = ANY (keys) ORDER BY 1)
 FROM (SELECT conname, conrelid, conkey FROM pg_constraint
       UNION SELECT relname, indrelid, indkey::int2[] FROM pg_index JOIN pg_class c ON c.oid = indexrelid
 ) AS known (name, owner, keys) WHERE owner IN (TABLE family)

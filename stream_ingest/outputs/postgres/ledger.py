@@ -20,7 +20,8 @@ _CREATE = """
 SELECT pg_advisory_xact_lock(hashtext('stream_ingest_offsets'));
 CREATE TABLE IF NOT EXISTS {offsets} (
   group_name text, table_name text, topic text, partition int,
-  version bigint NOT NULL, next_offset bigint NOT NULL, metadata text NOT NULL, topic_id text NOT NULL, set_offset bigint,
+  version bigint NOT NULL, next_offset bigint NOT NULL, metadata text NOT NULL, topic_id text NOT NULL,
+  set_offset bigint,
   PRIMARY KEY (group_name, table_name, topic, partition));
 CREATE TABLE IF NOT EXISTS {outbox} (
   group_name text, table_name text, topic text, partition int,

@@ -60,7 +60,7 @@ class Loader:
             batch.refuse(indexes[at], fault)
 
     def _spell(self, rows: list[Row]) -> tuple[list[Layout], list[int], list[Cells], dict[int, Fault]]:
-        """The layouts in use; each row's index among them, and its cells; and the faults of rows with no exact cells."""
+        """The layouts in use; each row's index among them, and its cells; and the faults of rows that have none."""
         types = list(map(type, rows))
         distinct = list(dict.fromkeys(types))
         layouts = [self._layouts[row_type] for row_type in distinct]
