@@ -22,6 +22,7 @@ from stream_ingest.worker.failures import ConsumerFailed
 from stream_ingest.worker.gauges import Gauges
 from stream_ingest.worker.health import Pulse
 from stream_ingest.worker.history import History, Status, new_instance
+from stream_ingest.worker.journal import relay_abandoned
 from stream_ingest.worker.loop import Loop
 from stream_ingest.worker.pauses import ResumeWatch
 from stream_ingest.worker.preflight import check_topics, input_partitions
@@ -75,12 +76,20 @@ class Worker:
                 for warning in check_topics(self._config, cluster=cluster):
                     _log.warning("%s", warning)
                 self._services.sender.connect(cluster)
+                self._relay_for_ingests()
                 return True
             except Outage as outage:
                 metrics.RETRIES.labels(outage.dependency).inc()
                 _log.warning("%s; trying again", outage)
                 self._controls.stop.wait(backoff.fail())
         return False
+
+    def _relay_for_ingests(self) -> None:
+        for table in self._config.tables:
+            try:
+                relay_abandoned(self._config, table)
+            except Outage as outage:  # One database that is down must not hold up the other tables.
+                _log.warning("%s", outage)
 
     def _work_through_failures(self, history: History) -> None:
         """A consumer that fails is replaced, unless that keeps happening."""
