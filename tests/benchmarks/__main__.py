@@ -1,6 +1,7 @@
 """Benchmarks of stream-ingest, through its command and on real servers. Run nothing else meanwhile.
 
-Each checks its output. A wrong output makes the exit code 1; a missed target is only marked.
+Formats and shapes are rows per CPU-second, without start-up, and as a ratio to plain JSON.
+Each benchmark checks its output. A wrong output makes the exit code 1; a missed target is only marked.
 """
 
 import argparse

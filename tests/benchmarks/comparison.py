@@ -17,7 +17,7 @@ class Comparison:
 
     def show(self, case):
         if self._baseline is None:
-            if self._via != "try":
+            if self._via == "run":
                 ROUTES[self._via](self._rig, BASELINE)  # For the broker's compiler.
             self._baseline = ROUTES[self._via](self._rig, BASELINE)
             self._print(BASELINE, self._baseline)

@@ -37,7 +37,7 @@ def _started(stand):
 
 def latency(rig):
     """At 20,000 rows/s, from the broker's append of a row to its arrival at a read_committed reader."""
-    warm_up, total = rig.scaled(3) * _RATE, (rig.scaled(3) + rig.scaled(12)) * _RATE
+    warm_up, total = rig.scaled(6) * _RATE, (rig.scaled(6) + rig.scaled(12)) * _RATE
     wanted = BASELINE.counts(200 + total)
     with open_stand(rig, BASELINE, {"message.timestamp.type": "LogAppendTime"}) as stand:
         worker, rows = _started(stand), cycle(_pool())

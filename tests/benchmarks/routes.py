@@ -141,16 +141,18 @@ def via_ingest(rig, case):
 
 
 def via_replay(rig, case):
-    """Every row is first refused as too old, and then replayed with no such limit. Starting is counted."""
+    """Every row is first refused as too old, and then replayed with no such limit."""
     pool, repeats = case.plan(rig.scale / 3)
     wanted = case.counts(pool).times(repeats)
     with open_stand(rig, case) as stand:
         stand.set_up({"cold_data_max_age_days": 0.001})
+        replay = stand.folder, "rejects", "replay", "--table", stand.table
+        starting = run_command(*replay).usage
         stand.feed(topics.Feeder(stand.kafka), case.messages(case.rows(pool)), repeats)
         stand.drain(timeout=600)
         stand.check_files(Counts(rejected=wanted.rows))
         stand.set_up()
-        usage = run_command(stand.folder, "rejects", "replay", "--table", stand.table).usage
+        usage = run_command(*replay).usage.since(starting)
         stand.check_output(wanted)
         return Result(wanted.rows, usage)
 

@@ -1,9 +1,22 @@
 """Filling topics, and watching them at little cost to the machine."""
 
 import time
+from contextlib import closing
+from itertools import filterfalse
 
-from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import OffsetSpec
+
+from tests.services import wait_until
 
 PARTITIONS = 4
 LARGEST_MESSAGE = 32 * 2**20
@@ -69,9 +82,25 @@ def group_offsets(kafka, group, topic):
     return sum(max(0, partition.offset) for partition in answer.topic_partitions)
 
 
+def read(kafka, topics):
+    """The values that a `read_committed` reader sees, a list at a time. Quicker than `Kafka.stream`."""
+    reading = {"group.id": "check", "enable.auto.commit": False, "isolation.level": "read_committed"}
+    reading |= {"enable.partition.eof": True, "fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 5}
+    with closing(Consumer(kafka.client_properties | reading | {"auto.offset.reset": "error"})) as consumer:
+        known = consumer.list_topics(timeout=30).topics
+        unfinished = {(topic, number) for topic in topics for number in known[topic].partitions}
+        consumer.assign([TopicPartition(topic, number, 0) for topic, number in unfinished])
+        while unfinished:
+            messages = wait_until(lambda: consumer.consume(10_000, 0.02), what="the output", interval=0)
+            for event in filter(Message.error, messages):
+                if event.error().code() != KafkaError._PARTITION_EOF:
+                    raise KafkaException(event.error())
+                unfinished.discard((event.topic(), event.partition()))
+            yield list(map(Message.value, filterfalse(Message.error, messages)))
+
+
 def count_messages(kafka, topics):
-    """Those that a `read_committed` reader sees."""
-    return sum(1 for topic in topics for _ in kafka.stream(topic))
+    return sum(map(len, read(kafka, topics)))
 
 
 def delete(kafka, topics):

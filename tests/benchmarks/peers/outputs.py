@@ -2,9 +2,11 @@
 
 from collections import Counter
 from datetime import datetime
+from itertools import chain
 
 import msgspec
 
+from tests.benchmarks import topics
 from tests.benchmarks.report import Wrong
 from tests.benchmarks.workload import COLUMNS
 
@@ -26,7 +28,7 @@ def expected(typed_rows, repeats):
 
 def check(kafka, topic, wanted, packed):
     """Equal texts are counted first, so that only the few distinct ones are parsed."""
-    values = (message.value() for message in kafka.stream(topic))
+    values = chain.from_iterable(topics.read(kafka, [topic]))
     texts = Counter(line for value in values for line in value.splitlines()) if packed else Counter(values)
     found = Counter()
     for text, count in texts.items():
