@@ -6,9 +6,10 @@ A partition is paused from its assignment until it has a lane, and again once th
 import logging
 from collections.abc import Callable, Iterable
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from stream_ingest import clients, metrics
+from stream_ingest.errors import Outage
 from stream_ingest.outputs import Position
 from stream_ingest.worker.course import Services
 from stream_ingest.worker.history import History
@@ -26,7 +27,15 @@ def partitions(places: Iterable[Place]) -> list[TopicPartition]:
 def committed_positions(consumer: Consumer, places: Iterable[Place]) -> list[Position]:
     """Waits for any transaction that is committing these offsets."""
     asked = partitions(places)
-    found = consumer.committed(asked, QUERY_SECONDS) if asked else []
+    try:
+        found = consumer.committed(asked, QUERY_SECONDS) if asked else []
+    except KafkaException as error:
+        if error.args[0].code() != KafkaError._TIMED_OUT:
+            raise
+        advice = "if this lasts while the brokers are up, run kafka-transactions.sh find-hanging"
+        raise Outage(
+            "broker", f"no answer about the group's offsets, which an open transaction can hold; {advice}"
+        ) from error
     if error := next((partition.error for partition in found if partition.error), None):
         raise KafkaException(error)
     return [Position(p.topic, p.partition, p.offset, p.metadata or "") for p in found]

@@ -9,6 +9,7 @@ _ROUTINE = {
     KafkaError.UNKNOWN_MEMBER_ID,
     KafkaError.REBALANCE_IN_PROGRESS,
     KafkaError.STALE_MEMBER_EPOCH,
+    KafkaError.FENCED_INSTANCE_ID,
     KafkaError._ASSIGNMENT_LOST,
 }
 _FORBIDDEN = {
@@ -20,19 +21,20 @@ _FORBIDDEN = {
 _UNREADABLE = {KafkaError._BAD_COMPRESSION, KafkaError._BAD_MSG, KafkaError._NOT_IMPLEMENTED}
 
 
-def final(error: KafkaError) -> RunError:
-    if error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced by other consumer" in error.str():
-        return RunError('another worker took this one\'s identity; give each machine its own host name, or set "host"')
-    if error.code() in _FORBIDDEN:
-        return RunError(f"{error.str()}; docs/security.md lists the rights that a worker needs")
-    return RunError(f"Kafka: {error.str()}")
+class ConsumerFailed(RunError):
+    """This consumer cannot go on. A new one may: a member that rejoins after an outage can even fence itself."""
+
+    def __init__(self, error: KafkaError) -> None:
+        advice = '; if two machines have one host name, give each its own "host"' if "fenced" in error.str() else ""
+        super().__init__(f"the consumer failed: {error.str()}{advice}")
 
 
 def raise_if_final(error: KafkaError, consuming: bool) -> None:
     """A producer's fatal error is not final, since a new producer takes over."""
-    unreadable = consuming and (error.fatal() or error.code() == KafkaError._FATAL or error.code() in _UNREADABLE)
-    if unreadable or error.code() in _FORBIDDEN:
-        raise final(error)
+    if error.code() in _FORBIDDEN:
+        raise RunError(f"{error.str()}; docs/security.md lists the rights that a worker needs")
+    if consuming and (error.fatal() or error.code() == KafkaError._FATAL or error.code() in _UNREADABLE):
+        raise ConsumerFailed(error)
 
 
 def classify(error: KafkaException | Outage, failed_delivery: KafkaError | None) -> Outage | None:

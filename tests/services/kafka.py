@@ -29,6 +29,7 @@ _SETTINGS = {
     "log.cleaner.dedupe.buffer.size": 4 * 2**20,
     # The rest shortens what tests of failure wait for.
     "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 5000,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
     "group.initial.rebalance.delay.ms": 0,
     "group.coordinator.append.linger.ms": 0,

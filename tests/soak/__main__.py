@@ -8,8 +8,9 @@ import sys
 import tempfile
 import time
 
-from tests.services import S3, Deployment, Kafka
+from tests.services import S3, Deployment
 from tests.services.registry import SchemaRegistry
+from tests.services.replicated_kafka import ReplicatedKafka
 from tests.services.s3 import forget_aws_environment
 from tests.soak import broken
 from tests.soak.faults import Fleet
@@ -46,7 +47,12 @@ def main():
     options = parser.parse_args()
     forget_aws_environment()
     folder, seconds, chance = tempfile.mkdtemp(prefix="soak-"), options.minutes * 60, random.Random(options.seed)
-    with Kafka() as kafka, S3() as s3, SchemaRegistry() as registry, Deployment(kafka, folder, 6) as deployment:
+    with (
+        ReplicatedKafka() as kafka,
+        S3() as s3,
+        SchemaRegistry() as registry,
+        Deployment(kafka, folder, 6) as deployment,
+    ):
         traffic = Traffic(options.rows, registry=registry)
         configure(deployment, traffic, store=s3, protocol=options.protocol)
         if options.break_commit_order:

@@ -72,8 +72,7 @@ class Fleet:
         self.deployment.write_transform(self.traffic.transform(description=str(self.chance.random())))
 
     def broker_restart(self):
-        with _down(self.deployment.kafka, kill=self.chance.random() < 0.5):
-            time.sleep(self.chance.uniform(0, 2))
+        self.deployment.kafka.restart_second(kill=self.chance.random() < 0.5)
 
     def store_outage(self):
         with _down(self._store, kill=True):

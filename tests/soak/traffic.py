@@ -46,6 +46,7 @@ class Traffic:
         producer = Producer(
             {"bootstrap.servers": brokers, "enable.idempotence": True, "compression.type": "lz4", "log_level": 0}
             | {"queue.buffering.max.messages": 0, "metadata.recovery.strategy": "none", "linger.ms": 20}
+            | {"reconnect.backoff.max.ms": 500}
             | {"delivery.report.only.error": True, "on_delivery": lambda error, _: failures.append(error)}
         )
         started = time.monotonic()
