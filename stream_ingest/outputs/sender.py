@@ -131,12 +131,14 @@ class Sender:
         self._open = False
 
     def abort(self) -> KafkaError | None:
-        """Returns the first failed delivery, if any. Afterwards `connect` may be needed again."""
+        """Returns the fatal error or first failed delivery, if any. Afterwards `connect` may be needed again."""
         if (producer := self._producer) is None or not self._open:
             return None
         self._open = False
-        with contextlib.suppress(KafkaException):  # A fenced producer raises its fatal error from here.
+        try:
             producer.poll(0)
+        except KafkaException as fatal:  # Such as being fenced. Other calls may only say that there was one.
+            self._failures.insert(0, fatal.args[0])
         failure = next(iter(self._failures), None)
         try:
             if self._id:
