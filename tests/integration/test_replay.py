@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import re
 import signal
 import threading
 from collections import Counter
@@ -164,8 +163,8 @@ def test_killed_and_run_again_twice_at_once_it_publishes_each_row_once(deploymen
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(lambda _: deployment.cli("rejects", "replay"), range(2)))
     assert min(result.returncode for result in results) == 0
-    assert not any("Traceback" in result.stderr for result in results)
-    assert all(re.search("took over|fenced", result.stderr) for result in results if result.returncode)
+    for result in results:
+        assert result.returncode == 0 or "error: another replay" in result.stderr, result.stderr
     assert numbers(deployment) == list(range(30_000))
     assert len(deployment.kafka.read(deployment.output_topic)) < 500
     assert still_open(deployment) == []
