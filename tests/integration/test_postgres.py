@@ -3,7 +3,7 @@
 import json
 import random
 import signal
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from ipaddress import ip_address
@@ -11,7 +11,7 @@ from uuid import UUID
 
 import psycopg
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 
 from stream_ingest import clients
 from stream_ingest.config import load_config
@@ -24,6 +24,7 @@ from stream_ingest.rejects.store import Store
 from stream_ingest.worker.assignment import committed_positions
 from stream_ingest.worker.course import Course, Services
 from tests.services.loading import Database, lines, transform
+from tests.services.process import wait_until
 
 ID = transform({"id": "int64"})
 KEYED = "CREATE TABLE t (id bigint PRIMARY KEY)"
@@ -43,6 +44,12 @@ class Rig:
         services = Services(config, Stamp(config.group, name), self.sender, Store(config.rejects))
         self.course = Course(services, self.pipeline, self.output)
         self.next = 0
+        wait_until(self._has_coordinator)
+
+    def _has_coordinator(self):
+        """A new broker takes a moment, which a worker would wait out."""
+        with suppress(KafkaException):
+            return committed_positions(self.consumer, [(self.topic, 0)])
 
     def recover(self, partition=0):
         position = self.output.recover(*committed_positions(self.consumer, [(self.topic, partition)]))
@@ -317,7 +324,7 @@ def test_a_frozen_worker_loses_its_locks(db, rig, monkeypatch):
         frozen.commit()
 
 
-def test_a_copy_frozen_halfway_is_ended(db, rig, monkeypatch, wait_until):
+def test_a_copy_frozen_halfway_is_ended(db, rig, monkeypatch):
     db.set_up(KEYED, ID)
     with closing(psycopg.connect(db.url, application_name="stream-ingest")) as frozen:
         frozen.pgconn.exec_(b"COPY t FROM STDIN")
@@ -344,7 +351,7 @@ def test_a_reset_is_obeyed_once_and_expired_offsets_are_not_a_reset(db, rig):
     assert db.rows("count(*)") == [(7,)]
 
 
-def test_a_recreated_topic_is_read_from_its_start(db, rig, kafka, wait_until):
+def test_a_recreated_topic_is_read_from_its_start(db, rig, kafka):
     db.set_up(KEYED, ID)
     worker = rig()
     worker.load(ids(1, 2, 3))
@@ -365,22 +372,46 @@ def test_groups_keep_their_own_positions_and_recovery_commits_no_rows(db, rig, d
     assert rig().recover().offset < 0
 
 
-def test_a_worker_waits_out_an_outage_and_a_migration(db, deployment, postgres):
+def test_a_worker_waits_out_an_outage(db, deployment, postgres):
     db.url = db.url.replace("postgres@", "postgres:hunter2@")
     db.set_up(KEYED, ID)
     deployment.produce(lines(ids(1, 1)))
     worker = deployment.start()
     worker.wait_for(lambda: reject_offsets(deployment))
-    db.query("ALTER TABLE t RENAME TO moved")
     try:
         postgres.stop()
         deployment.produce(lines(ids(2, 1, 3)))
         worker.wait_for(lambda: "database unavailable" in worker.log())
     finally:
         postgres.start()
-    worker.wait_for(lambda: "has no table" in worker.log() or worker.log().count("database unavailable") >= 5)
-    db.query("ALTER TABLE moved RENAME TO t")
     worker.wait_for(lambda: len(db.rows()) == 3 and not db.query("TABLE stream_ingest_outbox"))
     assert worker.stop(signal.SIGTERM) == 0
     assert reject_offsets(deployment) == [1, 3]
     assert "hunter2" not in worker.log()
+
+
+def test_a_table_altered_under_a_worker_is_compared_again(db, rig):
+    db.set_up("CREATE TABLE t (price numeric(9, 2))", transform({"price": {"type": "decimal", "scale": 2}}))
+    worker = rig()
+    worker.load([{"price": "1.00"}])
+    db.query("ALTER TABLE t ALTER price TYPE numeric(9, 1)")
+    for words in ("was altered", "cannot hold every decimal"):
+        with pytest.raises(Outage, match=words):
+            worker.load([{"price": "1.25"}])
+        worker.abort()
+    db.query("ALTER TABLE t ALTER price TYPE numeric")
+    worker.load([{"price": "1.25"}])
+    assert db.rows() == [(1,), (Decimal("1.25"),)]
+
+
+def test_a_deadlock_is_an_outage_and_never_a_reject(db, rig):
+    trigger = """CREATE FUNCTION jam() RETURNS trigger LANGUAGE plpgsql AS
+      $$ BEGIN IF NEW.id = 2 THEN RAISE deadlock_detected; END IF; RETURN NEW; END $$;
+    CREATE TRIGGER jam BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION jam()"""
+    db.set_up(f"{KEYED}; {trigger}", ID)
+    worker = rig()
+    worker.load(ids(1, 1))
+    for _ in ("row by row", "by COPY"):
+        with pytest.raises(Outage, match="database"):
+            worker.load(ids(2))
+        worker.abort()

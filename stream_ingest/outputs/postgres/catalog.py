@@ -1,6 +1,6 @@
 """The target table, as PostgreSQL's catalog describes it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from psycopg import sql
 
@@ -26,6 +26,11 @@ class Target(NamedTuple):
     name: str
     columns: dict[str, TargetColumn]
     constraints: dict[str, list[str]]  # The columns of each constraint and unique index.
+    oid: int
+    listed: list[tuple[Any, ...]]  # The catalog's own rows for the columns.
+
+    def is_altered(self, connection: Connection) -> bool:
+        return connection.execute(_COLUMNS, [self.oid]).fetchall() != self.listed
 
     @property
     def identifier(self) -> sql.Identifier:
@@ -74,7 +79,8 @@ def read_target(connection: Connection, name: str, subject: str) -> Target:
     listed = connection.execute(_COLUMNS, [oid]).fetchall()
     types = {key: _read_type(connection, *key) for key in {row[1:3] for row in listed}}
     columns = {row[0]: TargetColumn(types[row[1:3]], *row[3:]) for row in listed}
-    return Target(schema, table, columns, dict(connection.execute(_CONSTRAINTS, {"table": oid}).fetchall()))
+    constraints: dict[str, list[str]] = dict(connection.execute(_CONSTRAINTS, {"table": oid}).fetchall())
+    return Target(schema, table, columns, constraints, oid, listed)
 
 
 def _read_type(connection: Connection, oid: int, modifier: int) -> SqlType:

@@ -19,7 +19,7 @@ NOT_THE_ROWS_FAULT = (*_SETUP_CLASSES, "08", "25", "40", "53", "55", "57", "58",
 
 STALL_SECONDS = 30
 
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "application_name": "stream-ingest",
     "connect_timeout": 5,
     "keepalives_idle": 10,
@@ -54,7 +54,7 @@ class Database:
     def __init__(self, url: str, subject: str) -> None:
         """`subject` leads each message."""
         self._subject = subject
-        self._parameters = _DEFAULTS | _parse_url(url, subject) | {"client_encoding": "UTF8"}
+        self._parameters: dict[str, Any] = _DEFAULTS | _parse_url(url, subject) | {"client_encoding": "UTF8"}
         self._connection: Connection | None = None
 
     @property

@@ -35,15 +35,6 @@ class Loader:
         if problems:
             raise SetupError(*problems)
 
-    def knows(self, batch: Batch) -> bool:
-        return self._layouts.keys() >= set(map(type, filter(None, batch.rows)))
-
-    def learn(self, batch: Batch, target: Target) -> None:
-        if target != self.target:
-            self.target, self._layouts = target, {}
-        for row_type, row in {type(row): row for row in filter(None, batch.rows)}.items():
-            self._layouts[row_type] = Layout(row.document, self.target)
-
     def load(self, connection: Connection, batch: Batch) -> None:
         """Called just after the savepoint that UNDO returns to."""
         indexes, rows = list(compress(range(len(batch)), batch.rows)), list(filter(None, batch.rows))
@@ -63,11 +54,15 @@ class Loader:
         """The layouts in use; each row's index among them, and its cells; and the faults of rows that have none."""
         types = list(map(type, rows))
         distinct = list(dict.fromkeys(types))
+        for row_type in distinct:
+            if row_type not in self._layouts:
+                self._layouts[row_type] = Layout(rows[types.index(row_type)].document, self.target)
         layouts = [self._layouts[row_type] for row_type in distinct]
         if len(layouts) == 1:
             return layouts, [0] * len(rows), *layouts[0].cells(rows)
         kinds = list(map(distinct.index, types))
-        streams, faults = [], {}
+        streams = []
+        faults: dict[int, Fault] = {}
         for kind, layout in enumerate(layouts):
             places = list(compress(range(len(rows)), map(kind.__eq__, kinds)))
             cells, found = layout.cells([rows[at] for at in places])

@@ -56,8 +56,6 @@ class PostgresOutput:
         with self._explained():
             connection = self._database.begin()
             loader = self._prepare(connection)
-            if not loader.knows(batch):  # A reloaded transform may come with an altered table.
-                loader.learn(batch, read_target(connection, self._target_name, self._subject))
             connection.execute("RELEASE SAVEPOINT batch; SAVEPOINT batch" if self._has_savepoint else "SAVEPOINT batch")
             self._has_savepoint = True
             loader.load(connection, batch)
@@ -83,7 +81,9 @@ class PostgresOutput:
         self._referee.forget()
         with self._explained():
             connection = self._database.begin()
-            self._prepare(connection)
+            # Asked last, when our rows lock the table. A narrowed column would have rounded them.
+            if self._prepare(connection).target.is_altered(connection) and self._has_savepoint:
+                raise Outage("database", f"{self._subject}: its PostgreSQL table was altered")
             entries = [self._advance(connection, position, own[position]) for position in sorted(own)]
             self._database.commit()
         self._unsettled = [entry for entry in entries if entry.in_outbox or entry.set_offset is not None]
