@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from stream_ingest.cli import rejects_upkeep
-from stream_ingest.cli.common import DEFAULT_CONFIG, AsJson, ConfigFile, say
+from stream_ingest.cli.common import DEFAULT_CONFIG, AsJson, ConfigFile, Group, say
 from stream_ingest.cli.rejects_options import (
     Codes,
     Column,
@@ -31,6 +31,7 @@ app = typer.Typer(help="See, search, replay and delete rejects.", no_args_is_hel
 @app.command()
 def summary(
     config_file: ConfigFile = DEFAULT_CONFIG,
+    group: Group = None,
     table: TableName = None,
     since: Since = None,
     until: Until = None,
@@ -45,7 +46,7 @@ def summary(
     from stream_ingest.cli import rejects_views as views
 
     wanted = build_filter(table, since, until, code, stage, column, outcome, run)
-    found = open_search(config_file, table).summary(wanted, step_minutes=24 * 60)
+    found = open_search(config_file, table, group).summary(wanted, step_minutes=24 * 60)
     if as_json:
         views.print_json(found.causes)
     elif found.causes:
@@ -57,6 +58,7 @@ def summary(
 @app.command("list")
 def list_rejects(
     config_file: ConfigFile = DEFAULT_CONFIG,
+    group: Group = None,
     table: TableName = None,
     since: Since = None,
     until: Until = None,
@@ -81,7 +83,7 @@ def list_rejects(
     if as_json and as_csv:
         raise SetupError("give --json or --csv, not both")
     wanted = build_filter(table, since, until, code, stage, column, outcome, run)
-    everything = open_search(config_file, table).records(wanted, oldest_first)
+    everything = open_search(config_file, table, group).records(wanted, oldest_first)
     rejects = islice(everything, _PAGE if limit is None and not (as_json or as_csv) else limit or None)
     if as_json:
         views.print_json(rejects)
@@ -98,6 +100,7 @@ def list_rejects(
 def show(
     id: Annotated[str, typer.Argument(metavar="ID", help="As `list` and `tail` print it.")],
     config_file: ConfigFile = DEFAULT_CONFIG,
+    group: Group = None,
     table: TableName = None,
     raw: Annotated[bool, typer.Option("--raw", help="Print only the exact bytes of the row or message.")] = False,
     as_json: AsJson = False,
@@ -108,7 +111,7 @@ def show(
     from stream_ingest.model import to_bytes
     from stream_ingest.rejects.topic import resolve
 
-    search = open_search(config_file, table)
+    search = open_search(config_file, table, group)
     if not (reject := search.find(id, table=table)):
         from stream_ingest.rejects.unfiled import read_unfiled
 
@@ -131,6 +134,7 @@ def show(
 @app.command()
 def tail(
     config_file: ConfigFile = DEFAULT_CONFIG,
+    group: Group = None,
     table: TableName = None,
     since: Since = None,
     until: Until = None,
@@ -151,7 +155,7 @@ def tail(
     from stream_ingest.rejects.unfiled import current_state, follow, read_latest
 
     wanted = build_filter(table, since, until, code, stage, column, outcome, run)
-    search = open_search(config_file, table)
+    search = open_search(config_file, table, group)
     state = current_state(search.config)
     later = filter(wanted.matches, follow(search.config, state)) if keep_on else ()
     records = chain(read_latest(search.config, state, wanted, limit), later)
@@ -165,6 +169,7 @@ def tail(
 def query(
     sql: Annotated[str, typer.Argument(metavar="SQL", help='Such as "SELECT code, count() FROM rejects GROUP BY 1".')],
     config_file: ConfigFile = DEFAULT_CONFIG,
+    group: Group = None,
     table: TableName = None,
     since: Since = None,
     until: Until = None,
@@ -180,7 +185,7 @@ def query(
     from stream_ingest.rejects import export
 
     wanted = build_filter(table, since, until, code, stage, column, outcome, run)
-    rows = export.query(open_search(config_file, table).records(wanted), sql)
+    rows = export.query(open_search(config_file, table, group).records(wanted), sql)
     names = next(rows, [])
     if as_json:
         views.print_json(dict(zip(names, row, strict=True)) for row in rows)

@@ -58,12 +58,12 @@ def build_filter(
     return wanted
 
 
-def open_search(config_file: "Path", table: str | None = None) -> "Search":
+def open_search(config_file: "Path", table: str | None, group: str | None) -> "Search":
     """The deployment's stored rejects, once `table` is known to be one of its own."""
     from stream_ingest.config import load_config
     from stream_ingest.rejects.search import Search
 
-    search = Search(load_config(config_file))
+    search = Search(load_config(config_file, group))
     if table:
         search.check_table(table)
     return search

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stream_ingest.cli.common import DEFAULT_CONFIG, AsJson, ConfigFile, say
+from stream_ingest.cli.common import DEFAULT_CONFIG, AsJson, ConfigFile, Group, say
 from stream_ingest.cli.rejects_options import TableName, open_search
 from stream_ingest.errors import Outage, RunError, SetupError
 
@@ -22,6 +22,7 @@ _NOUNS = {"rejected": "rejects", "nulled": "warnings", "replayed": "replay marks
 
 def prune(
     config_file: ConfigFile = DEFAULT_CONFIG,
+    group: Group = None,
     table: TableName = None,
     older_than: Annotated[
         str | None, typer.Option("--older-than", metavar="AGE", help="Such as 12h or 90d, or a time. Default: 30d.")
@@ -41,7 +42,7 @@ def prune(
         raise SetupError("--all needs --table, and goes without --older-than")
     age = older_than or "30d"
     before = None if everything else parse_time(f"{age}d" if age.isdigit() and len(age) < 8 else age)
-    search = open_search(config_file, table)
+    search = open_search(config_file, table, group)
     plan = plan_prune(search.store, search.config, before, table)
     scope = f"from before {before:%Y-%m-%d %H:%M:%S} UTC" if before else f"of {table}"
     _report(plan.records, as_json)
@@ -59,6 +60,7 @@ def prune(
 def erase(
     contains: Annotated[str, typer.Option("--contains", metavar="TEXT", help="Such as a person's email address.")],
     config_file: ConfigFile = DEFAULT_CONFIG,
+    group: Group = None,
     table: TableName = None,
     dry_run: DryRun = False,
     yes: Yes = False,
@@ -69,7 +71,7 @@ def erase(
 
     if len(contains.strip()) < _SHORTEST_TEXT and contains.isascii():
         raise SetupError(f"--contains needs at least {_SHORTEST_TEXT} characters, or it would match nearly everything")
-    search = open_search(config_file, table)
+    search = open_search(config_file, table, group)
     # Asked before the store is read, so that a record being filed now is seen in one place or the other.
     unfiled = _count_unfiled(search, contains, table)
     found = erase_stored(search.store, search.config, contains, table, dry_run=dry_run or not yes)

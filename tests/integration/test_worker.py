@@ -194,12 +194,14 @@ def test_a_recreated_topic_is_read_from_its_start(deployment, kafka, wait_until)
 def test_a_backfill_takes_a_time_range_and_leaves_the_live_group_alone(deployment):
     deployment.configure(IDS)
     hours = [{"value": rows(hour)[0], "timestamp": (1_735_689_600 + hour * 3600) * 1000} for hour in range(6)]
-    deployment.produce(hours)
+    deployment.produce([*hours[:3], hours[2] | {"value": b"bad"}, *hours[3:]])
     span = ("--from", "2025-01-01T02:00:00Z", "--until", "2025-01-01 04:00:00")
     refused = deployment.cli("run", *span)
     assert (refused.returncode, "--group of its own" in refused.stderr) == (2, True)
     backfill = deployment.start(*span, "--group", f"{deployment.group}-again", "--max-rows-per-second", 10)
     assert (backfill.wait(60), ids(deployment)) == (0, [2, 3])
+    assert deployment.cli("rejects", "list", "--json").stdout == ""
+    assert '"bad"' in deployment.cli("rejects", "list", "--json", "--group", f"{deployment.group}-again").stdout
     deployment.drain()
     assert ids(deployment) == [2, 3, *range(6)]
 

@@ -117,6 +117,8 @@ class Kafka(Server):
             future.result()
 
         def leaders_answer():
+            for name in names:  # Or the client would go on trusting an early answer that had no leaders.
+                self.admin.list_topics(name, timeout=5)
             ends = {TopicPartition(name, n): OffsetSpec.latest() for name in names for n in range(partitions)}
             return not any(future.exception() for future in self.admin.list_offsets(ends, request_timeout=5).values())
 
