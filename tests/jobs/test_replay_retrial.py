@@ -195,3 +195,9 @@ def test_a_hydrolix_file_picks_its_transform_by_id(bench):
     key = write_hydrolix_file(store, [BAD])
     store.put(key, jsontext.encode(json.loads(store.get(key)) | {"transform_id": "1234"}))
     assert bench.replay() == [RECOVERED]
+
+
+def test_a_row_that_sql_now_filters_out_is_marked(bench):
+    rejects = bench.use(transform()).reject(LINES)
+    assert bench.use(transform(True, sql_transform="SELECT * FROM {STREAM} WHERE n = 0")).replay() == []
+    assert (bench.settled, bench.new, bench.report.rows.skipped) == (rejects, [], 1)
