@@ -4,6 +4,7 @@ A number with a fraction or an exponent is parsed into a `Number`, which holds i
 """
 
 import re
+from datetime import datetime
 from itertools import accumulate
 from typing import Any
 
@@ -13,8 +14,16 @@ from stream_ingest.model import Fault, whole_fault
 
 Number = msgspec.Raw
 
+
+def _spell_out(value: object) -> str:
+    """A subclass of datetime, which msgspec does not take, writes itself."""
+    if isinstance(value, datetime):
+        return str(value)
+    raise TypeError(f"JSON has no {type(value).__name__}")
+
+
 decode = msgspec.json.Decoder(float_hook=Number).decode
-encoder = msgspec.json.Encoder(decimal_format="number")
+encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_spell_out)
 encode = encoder.encode
 
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)

@@ -51,10 +51,6 @@ def demo(
 
 @contextmanager
 def _browser(running: "Demo") -> Iterator[None]:
-    from stream_ingest.worker import history
-
-    # The embedded broker forgets the counts that a transaction commits, so pages have only run history to go by.
-    history.HEARTBEAT_SECONDS = 2
     with server_class()(running.config_file, "127.0.0.1:0") as server:
         url = f"{server.url}?span=15m"
         print(f"The errors browser is at {url} (Ctrl-C stops it)\n", flush=True)

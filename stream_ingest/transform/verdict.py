@@ -1,6 +1,7 @@
 """Decides what becomes of a row that has a failed column, a missing one, or a primary out of its time."""
 
 import logging
+import reprlib
 import traceback
 from typing import Any
 
@@ -30,7 +31,10 @@ def _shown(value: Any) -> str | None:
         return None
     if value.__class__ is bytes:
         return to_text(value)[0]
-    return jsontext.as_text(value).encode(errors="replace").decode()
+    try:
+        return jsontext.as_text(value).encode(errors="replace").decode()
+    except (TypeError, ValueError, OverflowError, RecursionError):  # That it is not JSON may be what is wrong with it.
+        return reprlib.repr(value)
 
 
 class Judge:

@@ -60,8 +60,10 @@ def merge_stint(known: dict[StintKey, Stint], source: str, stint: Stint) -> bool
 class History:
     """Writes in the background, so that an outage of the store holds up no row."""
 
-    def __init__(self, store: Store, stamp: Stamp, tables: Iterable[Table]) -> None:
-        self._store, self._stamp = store, stamp
+    def __init__(
+        self, store: Store, stamp: Stamp, tables: Iterable[Table], heartbeat: float = HEARTBEAT_SECONDS
+    ) -> None:
+        self._store, self._stamp, self._heartbeat = store, stamp, heartbeat
         self._tables = {table.full_name: table for table in tables}
         self._stints: dict[str, dict[StintKey, Stint]] = {name: {} for name in self._tables}
         self._saved: dict[str, dict[StintKey, Stint]] = {name: {} for name in self._tables}
@@ -90,7 +92,7 @@ class History:
     def _keep_saving(self) -> None:
         while True:
             self._wake.clear()
-            last, pause = self._closing, HEARTBEAT_SECONDS
+            last, pause = self._closing, self._heartbeat
             try:
                 for name in self._tables:
                     self._save(name)

@@ -21,7 +21,7 @@ from stream_ingest.worker.course import Services
 from stream_ingest.worker.failures import ConsumerFailed
 from stream_ingest.worker.gauges import Gauges
 from stream_ingest.worker.health import Pulse
-from stream_ingest.worker.history import History, Status, new_instance
+from stream_ingest.worker.history import HEARTBEAT_SECONDS, History, Status, new_instance
 from stream_ingest.worker.journal import relay_abandoned
 from stream_ingest.worker.loop import Loop
 from stream_ingest.worker.pauses import ResumeWatch
@@ -45,14 +45,14 @@ class Worker:
         self._routes = _load_routes(config, sender)
         self._paused: set[str] = set()  # The tables that a threshold kept from draining.
 
-    def run(self) -> bool:
+    def run(self, heartbeat: float = HEARTBEAT_SECONDS) -> bool:
         """Work until told to stop or drained. Says whether a threshold cut the drain short."""
         if not self._start_up():
             return False
         config, stamp, sender, store = self._services
         with contextlib.ExitStack() as cleanup:
             status: Status = "failed"
-            history = History(store, stamp, config.tables)
+            history = History(store, stamp, config.tables, heartbeat)
             cleanup.callback(lambda: history.close(status, [config.table(name) for name in self._paused]))
             self._archiver = Archiver(config, store, stamp.run)
             self._archiver.start()

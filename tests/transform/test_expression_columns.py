@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import documents
+
 PAGE = (Path(__file__).parents[2] / "docs/expressions.md").read_text()
 
 
@@ -78,3 +80,16 @@ def test_a_failure_belongs_to_its_column_and_follows_on_error(run, on_error, out
     (reject,) = done.rejects
     assert (reject["outcome"], reject["code"]) == (outcome, "TRANSFORM_EVALUATION_ERROR")
     assert [(error["column"], error["message"]) for error in reject["errors"]] == [("share", "/: division by zero")]
+
+
+def test_a_nanosecond_column_keeps_its_digits_when_passed_on(tmp_path):
+    exact = {"type": "datetime", "format": "auto", "resolution": "ns"}
+    columns = {
+        "a": exact,
+        "b": exact,
+        "first": exact | {"expression": "coalesce(a, b)"},
+        "text": {"type": "string", "expression": "b"},
+    }
+    moment = "2025-06-15T15:06:40.123456789Z"
+    [row] = documents.process(documents.pipeline(tmp_path, documents.document(columns)), [{"b": moment}]).rows
+    assert (row["first"], row["text"]) == (moment, moment)

@@ -75,7 +75,8 @@ class Demo:
         worker = Worker(self.config, "demo.0", Span(), self._worker_controls, Pulse())
         self._threads = ThreadPoolExecutor(2)
         self._feeding.set()
-        self._working, self._fed = self._threads.submit(worker.run), self._threads.submit(self._feed)
+        # The embedded broker forgets the counts that a transaction commits, so run history is saved often.
+        self._working, self._fed = self._threads.submit(worker.run, heartbeat=2), self._threads.submit(self._feed)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -34,7 +34,7 @@ _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 def to_date(value: Any, where: str) -> datetime | None:
     if is_blank(value):
         return None
-    if value.__class__ is datetime and value.tzinfo:
+    if isinstance(value, datetime) and value.tzinfo:
         return value
     try:
         return datetime.fromisoformat(_read_auto(value))

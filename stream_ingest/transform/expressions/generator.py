@@ -13,6 +13,7 @@ from stream_ingest.transform.expressions.catalog import FUNCTIONS, Function
 from stream_ingest.transform.expressions.emitter import Code, Emitter
 from stream_ingest.transform.expressions.syntax import Mistake, Node
 from stream_ingest.transform.problems import BadValue
+from stream_ingest.transform.times.instants import PreciseDate
 
 Reference: TypeAlias = Callable[[Path], tuple[str, DataType | None]]
 
@@ -72,7 +73,8 @@ class Generator:
         code = replace(code, kind=_KINDS.get(datatype.type, object))
         if datatype.type not in TIME_TYPES:
             return code
-        date = self._emit.unless_null([code], lambda text: self._emit.call(datetime.fromisoformat, text), datetime)
+        read = PreciseDate.from_row if datatype.digits == 9 else datetime.fromisoformat
+        date = self._emit.unless_null([code], lambda text: self._emit.call(read, text), datetime)
         return replace(date, text=code)
 
     def _call(self, node: Node) -> Code:

@@ -68,6 +68,22 @@ def to_nanoseconds(text: str) -> int:
     return (elapsed.days * DAY + elapsed.seconds) * NANOS + int((fraction + ZEROS)[:9])
 
 
+class PreciseDate(datetime):
+    """Carries the three digits that a datetime has no room for."""
+
+    nanosecond = 0
+
+    @classmethod
+    def from_row(cls, text: str) -> "PreciseDate":
+        """From a nanosecond column's text."""
+        moment = cls.fromisoformat(text)
+        moment.nanosecond = int(text[-4:-1])
+        return moment
+
+    def __str__(self) -> str:
+        return render(from_object(self, UTC), 9)
+
+
 def from_object(value: date | time, zone: tzinfo) -> int:
     """Nanoseconds for a datetime, a date (its midnight) or a time (on 1970-01-01). `zone` is for naive ones."""
     moment: Any = value
@@ -80,4 +96,4 @@ def from_object(value: date | time, zone: tzinfo) -> int:
     else:
         elapsed, offset = moment - _NAIVE_EPOCH, zones.local_offset(moment, zone)
     nanoseconds: int = (elapsed.days * DAY + elapsed.seconds - offset) * NANOS + elapsed.microseconds * 1000
-    return nanoseconds
+    return nanoseconds + value.nanosecond if isinstance(value, PreciseDate) else nanoseconds
