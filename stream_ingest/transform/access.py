@@ -26,6 +26,7 @@ _SCALARS = frozenset({str, int, bool, jsontext.Number, NoneType})
 class Value(NamedTuple):
     code: str
     kinds: Kinds = None
+    is_plain: bool = False  # The decoder has checked it against its column's Plain.
 
 
 MISSING = Value("None", frozenset({NoneType}))
@@ -72,13 +73,14 @@ class Access:
     def _step(self, path: Path) -> Value:
         parent, step = self._parent(path[:-1]), path[-1]
         other = f"{self.source.bind(step_into, 'step_into')}({parent}, {step!r})"
-        return Value(f"({parent}.get({str(step)!r}) if {parent}.__class__ is dict else {other})")
+        return Value(f"({parent}.get({str(step)!r}) if type({parent}) is dict else {other})")
 
 
 class _Field(NamedTuple):
     attribute: str
     kinds: Kinds
-    struct: type | None
+    struct: type | None = None
+    is_plain: bool = False
 
 
 class ShapedAccess(Access):
@@ -107,13 +109,16 @@ class ShapedAccess(Access):
             struct = self._struct(shape, wanted, path)
             kinds = kinds - {dict} | {struct}
         elif not kinds <= _SCALARS or (jsontext.Number in kinds and wanted.exact):
-            self._fields[path] = _Field(attribute, None, None)
+            self._fields[path] = _Field(attribute, None)
             self._may_nest = True
             return Any
         if jsontext.Number in kinds:
             kinds = kinds - {jsontext.Number} - (set() if wanted.integers else {int}) | {float}
-        self._fields[path] = _Field(attribute, frozenset(kinds), struct)
-        return functools.reduce(operator.or_, kinds)
+        plain = None if shape.strays else wanted.plain
+        self._fields[path] = _Field(attribute, frozenset(kinds), struct, bool(plain))
+        return functools.reduce(
+            operator.or_, [plain.annotation if plain and kind is plain.kind else kind for kind in kinds]
+        )
 
     def open(self, source: Source) -> None:
         super().open(source)
@@ -129,7 +134,7 @@ class ShapedAccess(Access):
     def at(self, path: Path) -> Value:
         if len(path) == 1:
             field = self._fields.get(path)
-            return Value(f"fields.{field.attribute}", field.kinds) if field else MISSING
+            return Value(f"fields.{field.attribute}", field.kinds, field.is_plain) if field else MISSING
         above = self.at(path[:-1])
         if above.kinds is None:
             return self._step(path)
@@ -137,10 +142,10 @@ class ShapedAccess(Access):
             return MISSING
         parent = self._parent(path[:-1])
         if len(above.kinds) == 1:
-            return Value(f"{parent}.{field.attribute}", field.kinds)
+            return Value(f"{parent}.{field.attribute}", field.kinds, field.is_plain)
         struct = self.source.bind(self._fields[path[:-1]].struct, "Shaped")
-        code = f"({parent}.{field.attribute} if {parent}.__class__ is {struct} else None)"
-        return Value(code, field.kinds and field.kinds | {NoneType})
+        code = f"({parent}.{field.attribute} if type({parent}) is {struct} else None)"
+        return Value(code, field.kinds and field.kinds | {NoneType}, field.is_plain)
 
 
 class CellAccess(Access):

@@ -52,6 +52,9 @@ class _Writer:
         self.plan, self.access = plan, access
         self.source = Source()
         self.shortcuts = Shortcuts(self.source)
+        # A value that needs no work goes straight into the row, unless other code reads it.
+        self._cells = [f"c{position}" for position in range(len(plan.columns))]
+        self._variables = set(plan.required) | plan.calculation_inputs()
 
     def write(self) -> Compiled:
         source, columns = self.source, list(enumerate(self.plan.columns))
@@ -93,8 +96,11 @@ class _Writer:
 
     def _convert(self, position: int, value: Value) -> None:
         column = self.plan.columns[position]
-        self.source.add(f"c{position} = {value.code}  # {column.name!r}")
-        self.shortcuts.convert(f"c{position}", value.kinds, position, column.datatype, self.plan.readers[position])
+        lines = self.shortcuts.conversion(value, position, column.datatype, self.plan.readers[position])
+        if lines or position in self._variables:
+            self.source.add(f"c{position} = {value.code}  # {column.name!r}", *lines)
+        else:
+            self._cells[position] = value.code
 
     def _calculate(self, position: int) -> None:
         source = self.source
@@ -123,9 +129,8 @@ class _Writer:
 
     def _append_row(self) -> None:
         plan, source = self.plan, self.source
-        everything = range(len(plan.columns))
-        full = f"{source.bind(plan.full_type, 'Row')}({', '.join(f'c{position}' for position in everything)})"
-        row = f"{source.bind(plan.row_type, 'Row')}({', '.join(f'c{position}' for position in plan.published)})"
+        full = f"{source.bind(plan.full_type, 'Row')}({', '.join(self._cells)})"
+        row = f"{source.bind(plan.row_type, 'Row')}({', '.join(self._cells[position] for position in plan.published)})"
         # SQL may still fill or change any column, so such rows are screened after it.
         with source.block(f"if {' or '.join(['bad', *([] if plan.document.sql else _suspicions(plan, ''))])}"):
             source.add("doubts[len(rows)] = bad", f"append({full})")

@@ -13,7 +13,7 @@ from stream_ingest.transform import values
 from stream_ingest.transform.automatic import AUTOMATIC
 from stream_ingest.transform.document import Document, Path
 from stream_ingest.transform.shape import Wanted
-from stream_ingest.transform.shortcuts import null_integers, takes_floats
+from stream_ingest.transform.shortcuts import null_integers, plain, takes_floats
 
 if TYPE_CHECKING:
     from stream_ingest.transform.expressions import Expression
@@ -92,6 +92,13 @@ class Plan:
         position = self._positions.get(str(path[0]))
         return None if position == reader else position
 
+    def calculation_inputs(self) -> set[int | None]:
+        """The positions of the columns that expressions and scripts read."""
+        named = (
+            self.column_named(path, at) for at, expression in self.expressions.items() for path in expression.paths
+        )
+        return {*named, *(position for script in self.scripts.values() for position in script.reads)}
+
     def _expression_inputs(self) -> list[Path]:
         return [
             path
@@ -107,7 +114,12 @@ class Plan:
         wanted = Wanted()
         for column in self.columns:
             for path in column.paths:
-                wanted.add(path, not takes_floats(column.datatype), bool(null_integers(column.datatype)))
+                wanted.add(
+                    path,
+                    not takes_floats(column.datatype),
+                    bool(null_integers(column.datatype)),
+                    plain(column.datatype),
+                )
         for path in self._expression_inputs():
             wanted.add(path, exact=True, integers=True)
         return wanted

@@ -5,7 +5,9 @@ A shape never decides a row's fate: a row that does not fit is read as a dict, a
 """
 
 from types import NoneType
-from typing import Any
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import Meta
 
 from stream_ingest.transform.document import Path
 from stream_ingest.transform.loader import UNSAFE_NAME
@@ -14,9 +16,28 @@ _MAX_DEPTH = 4
 _MAX_UNREAD_KEYS = 1000  # Keys that are really data, such as user ids, would otherwise grow it without end.
 
 
+class Plain(NamedTuple):
+    """Values that a column takes as they are, which a decoder can check for next to nothing."""
+
+    kind: type
+    least: int  # For text, its length.
+    most: int = 2**63 - 1  # All that msgspec can check.
+
+    def excludes(self, value: Any) -> bool:
+        return (
+            value.__class__ is self.kind and not self.least <= (len(value) if self.kind is str else value) <= self.most
+        )
+
+    @property
+    def annotation(self) -> Any:
+        limits = Meta(min_length=self.least) if self.kind is str else Meta(ge=self.least, le=self.most)
+        return Annotated[self.kind, limits]
+
+
 class Shape:
     def __init__(self) -> None:
         self.kinds: set[type] = set()  # A key that is sometimes missing counts as sometimes null.
+        self.strays = False  # Whether a value has fallen outside its column's Plain.
         self.fields: dict[str, Shape] = {}  # In the order they arrive, which is the order msgspec tries them in.
 
     def learn(self, value: Any, wanted: "Wanted") -> bool:
@@ -24,6 +45,8 @@ class Shape:
         changed = value.__class__ not in self.kinds
         if value.__class__ is dict and wanted.is_walked:
             changed |= self._learn_fields(value, wanted)
+        if wanted.plain and not self.strays and wanted.plain.excludes(value):
+            changed = self.strays = True
         self.kinds.add(value.__class__)
         return changed
 
@@ -63,12 +86,14 @@ class Wanted:
         self.whole = False
         self.exact = False  # Some reader needs a number's own digits, which a float would lose.
         self.integers = False  # Some reader tells 1 from 1.0.
+        self.plain: Plain | None = None  # Only where it has a single reader.
         self.fields: dict[str, Wanted] = {}
 
-    def add(self, path: Path, exact: bool, integers: bool) -> None:
+    def add(self, path: Path, exact: bool, integers: bool, plain: Plain | None = None) -> None:
         if path and isinstance(path[0], str):
-            self.fields.setdefault(path[0], Wanted(self.depth + 1)).add(path[1:], exact, integers)
+            self.fields.setdefault(path[0], Wanted(self.depth + 1)).add(path[1:], exact, integers, plain)
         else:
+            self.plain = None if self.whole else plain
             self.whole = True
             self.exact |= exact or bool(path)
             self.integers |= integers

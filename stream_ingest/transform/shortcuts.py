@@ -9,9 +9,10 @@ from collections.abc import Callable
 from types import NoneType
 from typing import Any
 
-from stream_ingest.transform.access import Kinds
+from stream_ingest.transform.access import Kinds, Value
 from stream_ingest.transform.document import INTEGER_RANGES, DataType
 from stream_ingest.transform.problems import BadValue
+from stream_ingest.transform.shape import Plain
 from stream_ingest.transform.source import Source
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
@@ -33,13 +34,30 @@ def null_integers(datatype: DataType) -> list[int]:
     return sorted(int(text) for text in datatype.null_values if _INTEGER.fullmatch(text))
 
 
+def plain(datatype: DataType) -> Plain | None:
+    if datatype.limits:
+        return None
+    if datatype.type == "string" and (nulls := _null_texts(datatype)):
+        return Plain(str, 1 + max(map(len, nulls)))
+    if datatype.type in INTEGER_RANGES:
+        low, high = INTEGER_RANGES[datatype.type]
+        if not any(low <= number <= high for number in null_integers(datatype)):
+            return Plain(int, low, min(high, Plain(int, 0).most))
+    return None
+
+
+def _null_texts(datatype: DataType) -> list[str]:
+    return sorted(datatype.null_values | ({""} if datatype.default is not None else set()))
+
+
 class Shortcuts:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._answers: dict[str, dict[str, Any]] = {}
 
-    def convert(self, name: str, kinds: Kinds, position: int, datatype: DataType, read: Callable[[Any], Any]) -> None:
-        """Convert the variable `name` in place. A value that fails becomes None and is added to `bad`."""
+    def conversion(self, value: Value, position: int, datatype: DataType, read: Callable[[Any], Any]) -> list[str]:
+        """The lines, if any, that convert the column's variable in place. A failure makes it None and adds to `bad`."""
+        name, kinds = f"c{position}", value.kinds
         call = [
             "try:",
             f"    {name} = {self._source.bind(read, 'read')}({name})",
@@ -48,15 +66,16 @@ class Shortcuts:
             f"    {name} = None",
         ]
         cases = {} if datatype.limits else self._cases(name, kinds, datatype, read, call)
+        if value.is_plain:
+            cases[str if datatype.type == "string" else int] = []
         cases = {kind: lines for kind, lines in cases.items() if kinds is None or kind in kinds}
         branches = [
-            (f"{name} is None" if kind is NoneType else f"{name}.__class__ is {kind.__name__}", lines)
+            (f"{name} is None" if kind is NoneType else f"type({name}) is {kind.__name__}", lines)
             for kind, lines in cases.items()
         ]
         if kinds is None or kinds - cases.keys():
             branches.append(("", call))
-        if any(lines for _, lines in branches):
-            self._source.add(*_chain(branches))
+        return _chain(branches) if any(lines for _, lines in branches) else []
 
     def _cases(
         self, name: str, kinds: Kinds, datatype: DataType, read: Callable[[Any], Any], call: list[str]
@@ -65,7 +84,7 @@ class Shortcuts:
         empty = self._source.bind(read(None), "default")
         cases: dict[type, list[str]] = {}
         if datatype.type == "string":
-            nulls = sorted(datatype.null_values | ({""} if datatype.default is not None else set()))
+            nulls = _null_texts(datatype)
             cases[str] = _chain([(self._among(name, nulls), [f"{name} = {empty}"]), ("", [])]) if nulls else []
         elif datatype.type in INTEGER_RANGES:
             low, high = INTEGER_RANGES[datatype.type]
@@ -83,8 +102,6 @@ class Shortcuts:
             if not datatype.null_values & {"true", "false"}:
                 cases[bool] = []
             cases[str] = _chain([self._known(name, datatype, read), ("", call)])
-        elif datatype.default is None:
-            return {NoneType: []} if empty == "None" else {}
         cases[NoneType] = [] if empty == "None" else [f"{name} = {empty}"]
         return cases
 

@@ -6,7 +6,7 @@ leader at that moment, which leaves the transaction hanging, or half applied.
 
 from contextlib import suppress
 
-from confluent_kafka import ElectionType, KafkaException
+from confluent_kafka import KafkaException
 
 from tests.services.kafka import Kafka
 from tests.services.process import wait_until
@@ -18,6 +18,7 @@ _REPLICATED = {
     # Several, so that some coordinators are on the broker that restarts.
     "offsets.topic.num.partitions": 4,
     "transaction.state.log.num.partitions": 4,
+    "leader.imbalance.check.interval.seconds": 1,
     "replica.fetch.backoff.ms": 100,
 }
 
@@ -61,7 +62,6 @@ class ReplicatedKafka(Kafka):
 
     def _is_balanced(self):
         with suppress(KafkaException):
-            self.admin.elect_leaders(ElectionType.PREFERRED, None, request_timeout=5).result()
             topics = self.admin.list_topics(timeout=5).topics.values()
             partitions = [partition for topic in topics for partition in topic.partitions.values()]
             return all(len(p.isrs) == 2 and p.leader == p.replicas[0] for p in partitions)

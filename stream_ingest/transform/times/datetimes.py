@@ -19,6 +19,7 @@ from stream_ingest.transform.times.instants import SECONDS_REMEMBERED, ZEROS, se
 from stream_ingest.transform.times.layouts import SUBSECONDS, Layout, compile_format
 
 _LONGEST_REMEMBERED = 80
+_TAILS_REMEMBERED = 8
 _LONGEST_SEARCHED = 1024  # A regex format may take more than linear time.
 
 
@@ -78,6 +79,10 @@ def reader(
     head: slice | None = None  # Where the last value parsed had its text before the fraction.
     after = between = slice(0)
     shape = (0, 0)
+    # By the text after the fraction, usually a zone: the row's ending for each fraction with that text.
+    rests: dict[str, dict[str, str]] = {}
+    last_head = last_text = ""  # The last second read, which most rows share.
+    last_rests: dict[str, str] = {}
     last_object: Any = None
     last_object_text = ""
 
@@ -132,17 +137,26 @@ def reader(
         return text + (endings.get(fraction) or instants.ending(fraction, digits))
 
     def read(value: Any) -> Any:
-        if value.__class__ is not str:
+        nonlocal last_head, last_text, last_rests
+        if type(value) is not str:
             return read_other(value)
         if head is None:
             return whole_seconds.get(value) or parse(value)
-        known = split_seconds.get(value[head])
+        rest = value.removeprefix(last_head)
+        if rest is not value and rest in last_rests:
+            return last_text + last_rests[rest]
+        known = split_seconds.get(before := value[head])
         if known is not None:
             text, tail, tail_place, fraction_place = known
             if value[tail_place] == tail:
                 fraction = value[fraction_place]
                 ending = endings.get(fraction)
                 if ending is not None:
+                    if tail in rests:
+                        last_head, last_text, last_rests = before, text, rests[tail]
+                        last_rests[fraction + tail] = ending
+                    elif len(rests) < _TAILS_REMEMBERED:
+                        rests[tail] = {}
                     return text + ending
                 if fraction.isdigit() and fraction.isascii() and shortest <= len(fraction) <= longest:
                     return f"{text}{point}{(fraction + ZEROS)[kept]}Z"

@@ -111,20 +111,26 @@ def reader(
         text = seconds[second] = second_text(second)
         return text
 
+    start, text = 0, second_text(0)  # The last second read. Within it, no large number need be divided.
+
     def read(value: Any) -> Any:
-        if value.__class__ is int:
-            count: int = value
-        elif value.__class__ is str and value.isdigit() and value.isascii() and len(value) < 30:
+        nonlocal start, text
+        if type(value) is int:
+            count = value
+        elif type(value) is str and value.isdigit() and value.isascii() and len(value) < 30:
             count = int(value)
         else:
             return read_other(value)
-        text = remembered(count // per_second)
-        if text is None:
-            if not instants.FIRST_SECOND <= count // per_second <= instants.LAST_SECOND:
+        part = count - start
+        if not 0 <= part < per_second:
+            second, part = divmod(count, per_second)
+            if not (known := remembered(second)) and not instants.FIRST_SECOND <= second <= instants.LAST_SECOND:
                 return read_other(value)
-            text = remember(count // per_second)
+            start, text = count - part, known or remember(second)
+        if step != 1:
+            part //= step
         if endings:
-            return text + endings[count % per_second // step]
-        return f"{text}.{str(count % per_second // step + carry)[1:]}{padding}Z"
+            return text + endings[part]
+        return f"{text}.{str(part + carry)[1:]}{padding}Z"
 
     return read
