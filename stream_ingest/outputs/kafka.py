@@ -1,7 +1,8 @@
 """Rows to a topic: a JSON message each, or unkeyed rows packed as JSON lines."""
 
+import io
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import compress, groupby
 from typing import Any
 
@@ -9,7 +10,7 @@ from stream_ingest import jsontext
 from stream_ingest.config import Table
 from stream_ingest.model import Headers, whole_fault
 from stream_ingest.outputs.output import Position
-from stream_ingest.outputs.sender import Sender
+from stream_ingest.outputs.sender import Outgoing, Sender
 from stream_ingest.pipeline import DELETE, Batch
 
 _HEADER_FRAMING = 10
@@ -26,36 +27,36 @@ class KafkaOutput:
     def __init__(self, table: Table, sender: Sender) -> None:
         assert table.output_topic
         self._table, self._topic, self._sender = table, table.output_topic, sender
-        self._values: list[Any] = []
-        self._details: list[list[Any]] = []
+        self._staged = Outgoing([])
 
     def load(self, batch: Batch) -> None:
         source, room = batch.source, self._sender.room(self._topic)
         if self._sender.rules[self._topic].compacted and None in source.keys:
             self._refuse_unkeyed(batch)
         if self._table.rows_per_message == 1:
-            values = list(map(jsontext.encode, filter(None, batch.rows)))
-            self._stage(batch, values, list(compress(batch.carriers, batch.rows)))
+            # One call for all the rows, and BytesIO to find the line ends, is faster than a call for each.
+            values = list(map(bytes.rstrip, io.BytesIO(jsontext.encoder.encode_lines(filter(None, batch.rows)))))
+            self._stage(batch, values, batch.per_published_row)
             if max(map(len, values), default=0) + self._most_baggage() <= room:
                 return
         packs = list(self._pack(batch, room))
-        self._stage(batch, [value for value, _ in packs], [carrier for _, carrier in packs])
+        self._stage(batch, [value for value, _ in packs], lambda entries: [entries[carrier] for _, carrier in packs])
 
-    def _stage(self, batch: Batch, values: list[Any], carriers: list[int]) -> None:
+    def _stage(self, batch: Batch, values: list[Any], pick: Callable[[list[Any]], list[Any]]) -> None:
+        """`pick` takes a list with an entry per carrier to one with an entry per value."""
         if self._table.tombstones == "forward":
             values = [None if value == b"null" else value for value in values]
-        self._values = values
-        self._details = [
-            _pick(entries, carriers) for entries in (batch.source.keys, batch.source.timestamps, batch.source.headers)
-        ]
+        keys, headers = (
+            pick(entries) if entries.count(None) < len(entries) else None
+            for entries in (batch.source.keys, batch.source.headers)
+        )
+        self._staged = Outgoing(values, self._acceptable(pick(batch.source.timestamps)), keys, headers)
 
     def _most_baggage(self) -> int:
         """At least the size of any staged message's key and headers, found without a call per message."""
-        keys, _, headers = self._details
-        most = max(map(len, filter(None, keys)), default=0)
-        if any(headers):
-            most += max(map(len, map(jsontext.encode, filter(None, headers)))) * 2
-        return most
+        _, _, keys, headers = self._staged
+        most_key = max(map(len, filter(None, keys or ())), default=0)
+        return most_key + 2 * max(map(len, map(jsontext.encode, filter(None, headers or ()))), default=0)
 
     def _refuse_unkeyed(self, batch: Batch) -> None:
         hint = "give the input keys, or set the output topic's cleanup.policy to delete"
@@ -80,7 +81,7 @@ class KafkaOutput:
                 yield from self._fit(batch, run[start : start + size], room - baggage, as_lines=size > 1)
 
     def _fit(self, batch: Batch, indexes: list[int], room: int, as_lines: bool) -> Iterator[tuple[bytes, int]]:
-        rows = _pick(batch.rows, indexes)
+        rows = [batch.rows[index] for index in indexes]
         value = jsontext.encoder.encode_lines(rows) if as_lines else jsontext.encode(rows[0])
         if len(value) <= room:
             yield value, batch.carriers[indexes[0]]
@@ -95,12 +96,10 @@ class KafkaOutput:
             batch.refuse(indexes[0], whole_fault("load", "LIMIT_EXCEEDED", reason, hint, message))
 
     def unload(self) -> None:
-        self._values, self._details = [], []
+        self._staged = Outgoing([])
 
     def send(self, batch: Batch, records: list[bytes]) -> None:
-        if self._values:
-            keys, timestamps, headers = self._details
-            self._sender.send(self._topic, self._values, keys, self._acceptable(timestamps), headers)
+        self._sender.send(self._topic, self._staged)
         self._sender.send_rejects(records)
         self.unload()
 
@@ -109,7 +108,7 @@ class KafkaOutput:
         rules, now = self._sender.rules[self._topic], int(time.time() * 1000)
         earliest = max(0, now - rules.max_past_ms + _CLOCK_SLACK_MS)
         latest = now + max(0, rules.max_future_ms - _CLOCK_SLACK_MS)
-        if earliest <= min(timestamps) and max(timestamps) <= latest:
+        if not timestamps or (earliest <= min(timestamps) and max(timestamps) <= latest):
             return timestamps
         return [timestamp if earliest <= timestamp <= latest else 0 for timestamp in timestamps]
 
@@ -127,7 +126,3 @@ class KafkaOutput:
 
     def close(self) -> None:
         """The Sender holds the connection."""
-
-
-def _pick(entries: Sequence[Any], indexes: list[int]) -> list[Any]:
-    return [entries[index] for index in indexes]

@@ -5,8 +5,8 @@ import operator
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import islice, repeat
-from typing import Any
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import msgspec
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
@@ -15,6 +15,7 @@ from confluent_kafka.admin import ResourceType  # type: ignore[attr-defined]
 from stream_ingest import clients
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage, SetupError
+from stream_ingest.model import Headers
 from stream_ingest.outputs.output import Position
 from stream_ingest.outputs.topics import TopicRules, describe, topic_rules, written_topics
 
@@ -22,6 +23,15 @@ _INIT_SECONDS = 10
 _PATIENCE_SECONDS = 60
 _LARGEST_MESSAGE = 16 * 2**20  # Half the producer's queue.
 _USE_AT_LEAST_ONCE = 'or set delivery = "at-least-once", under which a crash can repeat rows'
+
+
+class Outgoing(NamedTuple):
+    """Messages, a list per part. Keys and headers go only with timestamps."""
+
+    values: list[Any]
+    timestamps: list[int] | None = None
+    keys: list[bytes | None] | None = None
+    headers: list[Headers | None] | None = None
 
 
 class Sender:
@@ -87,18 +97,21 @@ class Sender:
         limit = self.rules[topic].max_bytes
         return limit - 256 - limit // 500
 
-    def send(self, topic: str, values: list[bytes | None] | list[bytes], *details: Sequence[Any]) -> None:
-        """`details` is empty, or a list each of keys, timestamps and headers."""
+    def send(self, topic: str, messages: Outgoing) -> None:
+        values, timestamps, keys, headers = messages
+        if not values:
+            return
         producer = self._begin()
         start, deadline = 0, time.monotonic() + _PATIENCE_SECONDS
         while True:
             unsent = iter(values[start:])
             arguments: list[Any] = [repeat(topic), unsent]
-            if details:
-                keys, timestamps, headers = (islice(detail, start, None) for detail in details)
-                arguments += (keys, repeat(-1), repeat(None), repeat(None), timestamps, headers)
+            if timestamps:
+                any_partition, no_callback = repeat(-1), repeat(None)
+                arguments += (keys[start:] if keys else repeat(None), any_partition, no_callback, no_callback)
+                arguments += (timestamps[start:], headers[start:]) if headers else (timestamps[start:],)
             try:
-                deque(map(producer.produce, *arguments), 0)  # Positional and in C: a fifth of a keyword call's cost.
+                deque(map(producer.produce, *arguments), 0)  # Positional, and looped in C, for speed.
                 break
             except BufferError:
                 start = len(values) - operator.length_hint(unsent) - 1
@@ -108,8 +121,7 @@ class Sender:
         producer.poll(0)
 
     def send_rejects(self, records: list[bytes]) -> None:
-        if records:
-            self.send(self._config.rejects.topic, records)
+        self.send(self._config.rejects.topic, Outgoing(records))
 
     def commit(self, positions: Sequence[Position] = (), consumer: Consumer | None = None, member: Any = None) -> None:
         """`member` is the consumer's group metadata from when it still surely owned these partitions."""

@@ -4,7 +4,7 @@ import bisect
 import hashlib
 import time
 from collections import defaultdict
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -121,6 +121,13 @@ class Batch:
             self.rows[index] = row
         self.faults.update({indexes[at]: fault for at, fault in results.faults.items()})
         self.warnings.update({indexes[at]: fault for at, fault in results.warnings.items()})
+
+    def per_published_row(self, entries: list[Any]) -> list[Any]:
+        """From a list with an entry for each carrier, each published row's entry."""
+        first, count = self.carriers[0] if self.carriers else 0, len(self.carriers)
+        if count and self.carriers[-1] - first + 1 == count:  # Every carrier has an entry, so none has two.
+            return list(compress(entries[first : first + count], self.rows))
+        return [entries[carrier] for carrier in compress(self.carriers, self.rows)]
 
     def refuse(self, index: int, fault: Fault | None) -> None:
         """Reject a row that a later step cannot take or, with None, skip it."""

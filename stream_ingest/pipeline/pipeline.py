@@ -99,8 +99,10 @@ class Pipeline:
                     origin = rejects[index].origin
                     if origin.row is None or isinstance(reader, Fault):
                         batch = yield from self._split(batch, index, raw, source.headers[index], reader, scope)
+                    elif (records := _restore(reader, raw, origin.context)).raws:
+                        batch.add_records(reader.transform, records, index, origin.row)
                     else:
-                        batch.add_records(reader.transform, _restore(reader, raw, origin.context), index, origin.row)
+                        batch.add_whole(reader.transform, index, raw, None)
             if len(batch):
                 yield batch.transform(scope)
 
