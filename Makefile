@@ -33,8 +33,10 @@ $(BIN)/pip:
 
 .venv/.base: pyproject.toml | $(BIN)/pip
 	$(INSTALL) .
+	@$(BIN)/python -m compileall -q stream_ingest
 	@touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/pip
 	$(INSTALL) '.[dev]'
+	@$(BIN)/python -m compileall -q stream_ingest
 	@touch $@ .venv/.base

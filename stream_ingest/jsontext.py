@@ -3,7 +3,9 @@
 A number with a fraction or an exponent is parsed into a `Number`, which holds its text, and never into a float.
 """
 
+import io
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from itertools import accumulate
 from typing import Any
@@ -32,17 +34,21 @@ _DEPTH_STEP = dict.fromkeys(b"[{", 1) | dict.fromkeys(b"]}", -1)
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
 
+def encode_each(values: Iterable[Any]) -> list[bytes]:
+    """One call for them all, with BytesIO to find the line ends, is faster than a call for each."""
+    return list(map(bytes.rstrip, io.BytesIO(encoder.encode_lines(values))))
+
+
 def as_text(value: Any) -> str:
     """A value as a string column holds it: text stays as it is, and anything else is its JSON."""
-    if value.__class__ is str:
+    if type(value) is str:
         return value
     text = encode(value).decode()
     return msgspec.json.decode(text, type=str) if text[0] == '"' else text  # Such as a date or a UUID.
 
 
 def too_deep(raw: bytes, max_depth: int) -> bool:
-    structure = raw.translate(None, _NOT_STRUCTURE + b'"')
-    if len(structure) <= max_depth:
+    if len(raw) - len(raw.replace(b"{", b"").replace(b"[", b"")) <= max_depth:  # Twice as fast as count().
         return False
     outside_strings = b"".join(_ESCAPE.sub(b"", raw).translate(None, _NOT_STRUCTURE).split(b'"')[::2])
     return any(map(max_depth.__lt__, accumulate(map(_DEPTH_STEP.__getitem__, outside_strings))))
@@ -60,7 +66,7 @@ def parse_object(raw: bytes, max_depth: int) -> dict[str, Any] | Fault:
         return whole_fault("parse", "MALFORMED_RECORD", "invalid UTF-8", "JSON must be sent as UTF-8")
     except msgspec.DecodeError as error:
         return whole_fault("parse", "MALFORMED_RECORD", str(error), "each row must be one complete JSON object")
-    if value.__class__ is not dict:
+    if type(value) is not dict:
         found = _KINDS.get(type(value), "a number")
         return whole_fault("parse", "MALFORMED_RECORD", f"expected a JSON object, found {found}")
     return value

@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Iterator
 from itertools import repeat
-from operator import itemgetter
 from typing import Any, TypeAlias
 
 from stream_ingest.decode.chunks import malformed
@@ -16,8 +15,6 @@ Cells: TypeAlias = list[str]
 LINE_END = b"\r\n"
 MAX_CELLS = 200_000
 TOO_WIDE = whole_fault("parse", "LIMIT_EXCEEDED", f"more than {MAX_CELLS} cells in a row")
-
-_first, _last = itemgetter(0), itemgetter(-1)
 
 csv.field_size_limit(2**31 - 1)  # Whole rows are bounded instead; the module's own bound on a cell is only 128 KiB.
 
@@ -64,7 +61,6 @@ class Dialect:
         """The cells of lines without their ends, if every one is a whole, good row."""
         if max(map(len, lines), default=0) > MAX_CELLS:
             return None
-        delimiter, quote = self.delimiter, self.quote
         try:
             texts = (
                 list(map(bytes.decode, lines))
@@ -74,12 +70,11 @@ class Dialect:
             if self._escape or self._padded:
                 rows = list(self.reader(iter(texts)))
                 return rows if len(rows) == len(lines) else None
-            quoted = [text for text in texts if quote in text]
-            if not quoted:
-                return list(map(str.split, texts, repeat(delimiter)))
-            # An unclosed quote runs on into the next quoted line, so that the reader ends too soon.
-            read = (self._unquoted(quoted) or self.reader(iter(quoted))).__next__
-            return [read() if quote in text else text.split(delimiter) for text in texts]
+            if all(rows := self._plain_cells(texts)):
+                return rows
+            # An unclosed quote runs on into the next of these lines, so that the reader ends too soon.
+            read = self.reader(text for text, row in zip(texts, rows, strict=True) if not row).__next__
+            return [row or read() for row in rows]
         except (UnicodeError, csv.Error, StopIteration):
             return None
 
@@ -92,16 +87,22 @@ class Dialect:
         step = 32 if len(lines) > 32 else 1
         return [row for start in range(0, len(lines), step) for row in self.good_lines(lines[start : start + step])]
 
-    def _unquoted(self, texts: list[str]) -> Iterator[Cells] | None:
-        """Where quotes only enclose whole cells, str methods spare the csv module's call per character."""
-        block = "\n".join(("", *texts, ""))
-        parts = block.split(self.quote)
-        outside = [part or self.quote for part in parts[::2]]  # Nothing between two quotes means a doubled one.
-        edges = {*map(_first, outside), *map(_last, outside)}
-        if not edges <= {self.delimiter, self.quote, "\n"} or "\0" in block or "\n" in "".join(parts[1::2]):
-            return None
-        parts[::2] = map(str.replace, outside, repeat(self.delimiter), repeat("\0"))
-        return map(str.split, "".join(parts).split("\n")[1:-1], repeat("\0"))
+    def _plain_cells(self, texts: list[str]) -> list[Any]:
+        """None for a line with several quoted cells, or odd quoting. On the rest, str methods beat the csv module."""
+        delimiter, quote = self.delimiter, self.quote
+        rows: list[Any] = []
+        for text in texts:
+            if quote not in text:
+                rows.append(text.split(delimiter))
+            elif len(parts := text.split(quote, 3)) == 3:
+                cells, rest = parts[0].split(delimiter), parts[2].split(delimiter)
+                is_whole_cell = not cells[-1] and not rest[0]
+                rest[0] = parts[1]
+                cells[-1:] = rest
+                rows.append(cells if is_whole_cell else None)
+            else:
+                rows.append(None)
+        return rows
 
     def row(self, raw: bytes) -> Cells | Fault:
         """One row, which may hold quoted line breaks."""

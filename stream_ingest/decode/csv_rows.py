@@ -67,10 +67,17 @@ class CsvDecoder:
         if not self._has_singles:
             return [None] * len(payloads)
         odd, most = self._odd_starts, self._limits.max_bytes
-        lines = [p.rstrip(b"\r\n") if p and len(p) <= most else b"" for p in payloads]
         # 10 and 13 are the line ends. An empty line stands in for what is not one row, and is dropped below.
         lines = [
-            p if p and 10 not in p and 13 not in p and (p[0] not in odd or self._is_text(p)) else b"" for p in lines
+            line
+            if p
+            and len(p) <= most
+            and (line := p.rstrip(b"\r\n"))
+            and 10 not in line
+            and 13 not in line
+            and (line[0] not in odd or self._is_text(line))
+            else b""
+            for p in payloads
         ]
         rows = self._dialect.good_lines(lines)
         fewest = 1 + self._needs_cells

@@ -29,12 +29,16 @@ class Flattener:
 
     def __call__(self, row: dict[str, Any], size: int) -> dict[str, Any] | Fault:
         """`size` is the row's length in bytes as it was sent."""
-        if self._kinds.isdisjoint(map(type, row.values())):
+        kinds = self._kinds
+        nested = {key: value for key, value in row.items() if type(value) in kinds}
+        if not nested:
             return row
-        flat: dict[str, Any] = {}
+        flat = row.copy()
+        for key in nested:
+            del flat[key]
         budget = min(self._max_bytes, _FREE_BYTES + size * _MAX_GROWTH)
         try:
-            self._merge(flat, "", row, "", self._depth, budget)
+            self._merge(flat, "", nested, "", self._depth, budget)
         except _TooLarge:
             reason = "the flattened names are too large for the row"
             return whole_fault("parse", "LIMIT_EXCEEDED", reason, "set a flattening depth")
@@ -45,9 +49,9 @@ class Flattener:
         if budget < 0:
             raise _TooLarge
         kinds = self._kinds if depth else ()
-        for key, value in fields.items() if fields.__class__ is dict else enumerate(fields):
+        for key, value in fields.items() if type(fields) is dict else enumerate(fields):
             name = f"{prefix}{key}{suffix}"
-            if value.__class__ in kinds and value and (by := self._maps if value.__class__ is dict else self._slices):
+            if type(value) in kinds and value and (by := self._maps if type(value) is dict else self._slices):
                 if name in self._read_whole:
                     flat[name] = value
                 budget = self._merge(flat, name + by.left, value, by.right, depth - 1, budget)

@@ -1,6 +1,5 @@
 """Rows to a topic: a JSON message each, or unkeyed rows packed as JSON lines."""
 
-import io
 import time
 from collections.abc import Callable, Iterator
 from itertools import compress, groupby
@@ -34,8 +33,7 @@ class KafkaOutput:
         if self._sender.rules[self._topic].compacted and None in source.keys:
             self._refuse_unkeyed(batch)
         if self._table.rows_per_message == 1:
-            # One call for all the rows, and BytesIO to find the line ends, is faster than a call for each.
-            values = list(map(bytes.rstrip, io.BytesIO(jsontext.encoder.encode_lines(filter(None, batch.rows)))))
+            values = jsontext.encode_each(filter(None, batch.rows))
             self._stage(batch, values, batch.per_published_row)
             if max(map(len, values), default=0) + self._most_baggage() <= room:
                 return

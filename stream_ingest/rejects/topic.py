@@ -8,6 +8,7 @@ from functools import lru_cache
 import msgspec
 from msgspec.structs import replace
 
+from stream_ingest import jsontext
 from stream_ingest.errors import RunError
 from stream_ingest.model import FieldError, Origin, Reject
 from stream_ingest.rejects import layout
@@ -26,7 +27,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", re.ASCII)
 
 def encode_for_topic(rejects: list[Reject], max_bytes: int, store: Store) -> list[bytes]:
     """One value per reject. One above `max_bytes` is put in the store first, and its value points there."""
-    values = list(map(encode, rejects))
+    values = jsontext.encode_each(rejects)
     if max(map(len, values), default=0) <= max_bytes:
         return values
 

@@ -33,9 +33,9 @@ MISSING = Value("None", frozenset({NoneType}))
 
 
 def step_into(value: Any, step: str | int) -> Any:
-    if value.__class__ is dict:
+    if type(value) is dict:
         return value.get(str(step))
-    if value.__class__ is list and (text := str(step)).isascii() and text.isdigit() and int(text) < len(value):
+    if type(value) is list and (text := str(step)).isascii() and text.isdigit() and int(text) < len(value):
         return value[int(text)]
     return None
 

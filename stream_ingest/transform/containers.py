@@ -29,7 +29,7 @@ def _inside(error: BadValue, place: str) -> BadValue:
 
 def array(read: Convert) -> Convert:
     def convert(value: Any) -> list[Any]:
-        if value.__class__ is not list:
+        if type(value) is not list:
             value = _unwrap(value, list, "an array")
         result: list[Any] = []
         try:
@@ -47,12 +47,12 @@ def mapping(read_key: Convert, read: Convert) -> Convert:
     plain_keys = read_key is scalars.string
 
     def convert(value: Any) -> dict[str, Any]:
-        if value.__class__ is not dict:
+        if type(value) is not dict:
             value = _unwrap(value, dict, "a map")
         result = {}
         try:
             for key, item in value.items():
-                name = key if plain_keys and key.__class__ is str and key.isascii() else scalars.string(read_key(key))
+                name = key if plain_keys and type(key) is str and key.isascii() else scalars.string(read_key(key))
                 if name in result:
                     raise BadValue(f"duplicate map key {quote(name)}", "the same as an earlier key", "use string keys")
                 result[name] = read(item)

@@ -21,7 +21,7 @@ _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 
 def exact(value: Any) -> Decimal | None:
     """The finite number that a source value spells, or None. A float counts as its shortest spelling."""
-    if value.__class__ is int:
+    if type(value) is int:
         return Decimal(value) if value.bit_length() < 4 * _LONGEST_NUMBER else HUGE
     if isinstance(value, Number | bytes):
         value = bytes(value).decode("latin-1")
@@ -77,7 +77,7 @@ def integer(datatype: DataType) -> Callable[[Any], int]:
         return int(number)
 
     def convert(value: Any) -> int:
-        kind = value.__class__
+        kind = type(value)
         if kind is int:
             number: int = value
         elif kind is str or kind is Number:
@@ -96,7 +96,7 @@ _NUMBERS = frozenset({Number, float, int, Decimal})
 
 
 def double(value: Any) -> float:
-    kind = value.__class__
+    kind = type(value)
     if kind in _NUMBERS or (kind is str and value.isascii() and "_" not in value):
         try:
             result = float(value)
@@ -126,7 +126,7 @@ def decimal(datatype: DataType) -> Callable[[Any], Decimal]:
     name = f"decimal({precision}, {scale})"
 
     def convert(value: Any) -> Decimal:
-        kind = value.__class__
+        kind = type(value)
         text = str(value, "latin-1") if kind is Number else value if kind is str else ""
         if len(text) < 80 and text.isascii() and text.removeprefix("-").replace(".", "", 1).isdigit():
             number: Decimal | None = Decimal(text)

@@ -56,7 +56,7 @@ def _strict_json(value: Any) -> bytes:
 
 
 def string(value: Any) -> str:
-    kind = value.__class__
+    kind = type(value)
     try:
         if kind is str:
             text: str = value
@@ -78,7 +78,7 @@ def string(value: Any) -> str:
 def boolean(value: Any) -> bool:
     if value is True or value is False:
         return value
-    if value.__class__ is int:
+    if type(value) is int:
         return bool(value)
     if isinstance(value, str | bytes) and (word := _WORDS.get(string(value).strip().lower())) is not None:
         return word
@@ -92,7 +92,7 @@ def boolean(value: Any) -> bool:
 
 
 def uuid(value: Any) -> str:
-    if value.__class__ is str and _CANONICAL_UUID.fullmatch(value):
+    if type(value) is str and _CANONICAL_UUID.fullmatch(value):
         return value.lower()
     text = value.hex() if isinstance(value, bytes) and len(value) == 16 else string(value)
     if match := _UUID.fullmatch(text.strip().lower()):
@@ -104,8 +104,8 @@ def ip() -> Callable[[Any], str]:
     from socket import AF_INET, AF_INET6, inet_ntop, inet_pton  # Slow to import, and few transforms need it.
 
     def convert(value: Any) -> str:
-        text = value.decode("latin-1") if value.__class__ is bytes else value
-        if text.__class__ is str:
+        text = value.decode("latin-1") if type(value) is bytes else value
+        if type(text) is str:
             text = text.strip()
             try:
                 if ":" in text:
@@ -113,7 +113,7 @@ def ip() -> Callable[[Any], str]:
                 inet_pton(AF_INET, text)
                 return f"::ffff:{text}"
             except (OSError, ValueError):
-                if value.__class__ is bytes and len(value) in (4, 16):
+                if type(value) is bytes and len(value) in (4, 16):
                     return inet_ntop(AF_INET6, (bytes(10) + b"\xff\xff" + value)[-16:])
         raise BadValue(f"invalid IP address {quote(value)}", "not an IPv4 or IPv6 address", _ip_hint(value))
 

@@ -24,9 +24,8 @@ class Plain(NamedTuple):
     most: int = 2**63 - 1  # All that msgspec can check.
 
     def excludes(self, value: Any) -> bool:
-        return (
-            value.__class__ is self.kind and not self.least <= (len(value) if self.kind is str else value) <= self.most
-        )
+        measure = len(value) if isinstance(value, str) else value
+        return type(value) is self.kind and not self.least <= measure <= self.most
 
     @property
     def annotation(self) -> Any:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import NoneType
 from typing import Any
 
+from stream_ingest.jsontext import Number
 from stream_ingest.transform.access import Kinds, Value
 from stream_ingest.transform.document import INTEGER_RANGES, DataType
 from stream_ingest.transform.problems import BadValue
@@ -70,7 +71,10 @@ class Shortcuts:
             cases[str if datatype.type == "string" else int] = []
         cases = {kind: lines for kind, lines in cases.items() if kinds is None or kind in kinds}
         branches = [
-            (f"{name} is None" if kind is NoneType else f"type({name}) is {kind.__name__}", lines)
+            (
+                f"{name} is None" if kind is NoneType else f"type({name}) is {self._source.bind(kind, kind.__name__)}",
+                lines,
+            )
             for kind, lines in cases.items()
         ]
         if kinds is None or kinds - cases.keys():
@@ -97,7 +101,13 @@ class Shortcuts:
                 cases[float] = []
             elif not datatype.null_values:
                 cases[float] = _chain([(f"{name} - {name}", call), ("", [])])  # Zero unless infinite or NaN.
-            cases[str] = _chain([self._known(name, datatype, read), ("", call)])
+            spelt = [self._known(name, datatype, read)]
+            if takes_floats(datatype):
+                short, to_float = f"len({name}) < 20", [f"{name} = float({name})"]
+                finite = f"not (number := float({name})) - number"
+                cases[Number] = _chain([(finite, [f"{name} = number"]), ("", call)])
+                spelt.append((f"{short} and {name}.replace('.', '', 1).isdigit() and {name}.isascii()", to_float))
+            cases[str] = _chain([*spelt, ("", call)])
         elif datatype.type == "boolean":
             if not datatype.null_values & {"true", "false"}:
                 cases[bool] = []

@@ -136,15 +136,15 @@ def _with_nulls(datatype: DataType, convert: Reader, default: Any) -> Reader:
     booleans = {text == "true" for text in texts & {"true", "false"}}
 
     def read_where_only_text_is_null(value: Any) -> Any:
-        if value.__class__ is str:
+        if type(value) is str:
             if value in texts or (not is_string and value.isspace()):
                 return default
-        elif value is None or (value.__class__ is bytes and value in encoded):
+        elif value is None or (type(value) is bytes and value in encoded):
             return default
         return convert(value)
 
     def read(value: Any) -> Any:
-        kind = value.__class__
+        kind = type(value)
         if kind is int:
             null = value in integers
         elif kind is str:

@@ -36,8 +36,8 @@ def committed_positions(consumer: Consumer, places: Iterable[Place]) -> list[Pos
         raise Outage(
             "broker", f"no answer about the group's offsets, which an open transaction can hold; {advice}"
         ) from error
-    if error := next((partition.error for partition in found if partition.error), None):
-        raise KafkaException(error)
+    if refusal := next((partition.error for partition in found if partition.error), None):
+        raise KafkaException(refusal)
     return [Position(p.topic, p.partition, p.offset, p.metadata or "") for p in found]
 
 
