@@ -7,6 +7,7 @@ import sys
 
 import typer
 
+from stream_ingest import runtime
 from stream_ingest.cli import check, demo, infer, ingest, rejects, replay, run, runs, trial, ui
 from stream_ingest.cli.common import say
 from stream_ingest.errors import Outage, RunError, SetupError
@@ -33,6 +34,7 @@ app.command()(ui.ui)
 
 
 def main() -> None:
+    runtime.tune()
     try:
         app()
     except SetupError as error:

@@ -20,7 +20,7 @@ from confluent_kafka import KafkaError, KafkaException
 from stream_ingest import clients
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage, RunError, SetupError
-from stream_ingest.jobs.replay_filing import file_now
+from stream_ingest.jobs.replay_filing import file_now, filing_meanwhile
 from stream_ingest.jobs.replay_plan import Plan, in_chunks, replay_name
 from stream_ingest.jobs.replay_report import Report
 from stream_ingest.jobs.replay_retrial import Retrial
@@ -94,11 +94,12 @@ class Replay:
         retrial = Retrial(self._plan, self._output.load)
         # A worker may file this replay's own new rejects while it is still reading.
         older = (reject for reject in self._plan.rejects(self._search) if reject.instance != self._stamp.instance)
-        for chunk in in_chunks(older):
-            if stop.is_set():
-                break
-            self._publish(retrial, chunk)
-            progress(self.report)
+        with filing_meanwhile(config, store):
+            for chunk in in_chunks(older):
+                if stop.is_set():
+                    break
+                self._publish(retrial, chunk)
+                progress(self.report)
         try:
             if self.report.replayed:
                 file_now(config, store)

@@ -5,8 +5,10 @@ To them it is a stale archiver, and cuts make that safe.
 """
 
 import logging
-from collections.abc import Callable
-from contextlib import closing, suppress
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from time import monotonic
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
@@ -22,10 +24,30 @@ from stream_ingest.worker.assignment import committed_positions
 
 _log = logging.getLogger(__name__)
 
+_PAUSE_SECONDS = 1
 _NOTICE_SECONDS = 3
 _PATIENCE_SECONDS = 90  # Longer than a transaction may stay open by default.
 _BYTES_PER_READ = 4 * 2**20
 _MESSAGES_PER_READ = 2000
+
+
+@contextmanager
+def filing_meanwhile(config: Config, store: Store) -> Iterator[None]:
+    """Files in the background, so that little is left to wait for at the end."""
+    done = threading.Event()
+
+    def keep_filing() -> None:
+        with suppress(Outage):  # The last filing reports it, if it lasts.
+            while not done.wait(_PAUSE_SECONDS):
+                file_now(config, store)
+
+    with ThreadPoolExecutor(1, "filing") as background:
+        filing = background.submit(keep_filing)
+        try:
+            yield
+        finally:
+            done.set()
+    filing.result()
 
 
 def file_now(config: Config, store: Store) -> None:

@@ -15,6 +15,7 @@ from stream_ingest.pipeline.sources import StoredOrigins
 
 REPLAY_HEADER = "x-stream-ingest-replayed"
 
+_AT_ONCE = 500  # So that they stay in the processor's cache through the many passes over them.
 _MARKED: Headers = [(REPLAY_HEADER, b"true")]  # The same on every row, so that rows can still share a message.
 _NO_BYTES = whole_fault(
     "parse", "MALFORMED_RECORD", "its bytes were not kept", "the file was too large, or partly loaded; ingest the rest"
@@ -43,7 +44,9 @@ class Retrial:
             else:
                 parts[()].append(reject)
         for source, part in parts.items():
-            yield from self._attempt(part, self._windows[source] if source else None, report)
+            for start in range(0, len(part), _AT_ONCE):
+                window = self._windows[source] if source else None
+                yield from self._attempt(part[start : start + _AT_ONCE], window, report)
 
     def _attempt(
         self, rejects: list[Reject], window: DuplicateWindow | None, report: Report

@@ -30,6 +30,7 @@ _SECRET_OPTION = re.compile("key|secret|token|password|sas|credential|proxy", re
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|\?\S+")
 _STAGING = "_staging"
 _THREADS = 24
+_MOST_AHEAD = 500  # Of results whose size is known.
 BYTES_AHEAD = 24 * 2**20
 
 
@@ -43,7 +44,7 @@ def concurrently(
     try:
         for item in items:
             weight = size(item)
-            while ahead and (len(ahead) >= 2 * _THREADS or waiting + weight > BYTES_AHEAD):
+            while ahead and (len(ahead) >= (_MOST_AHEAD if weight else 2 * _THREADS) or waiting + weight > BYTES_AHEAD):
                 waiting -= ahead[0][1]
                 yield ahead.popleft()[0].result()
             ahead.append((pool.submit(work, item), weight))

@@ -75,8 +75,10 @@ def own_records(messages: Iterable[tuple[int, bytes]], group: str) -> list[tuple
             continue
         if reject.group != group:
             continue
-        if _can_be_filed(reject.time, reject.project, reject.table, reject.project_id, reject.table_id) and (
-            not reject.stored_at or reject.stored_at == layout.oversize_key(reject)
+        if (
+            _TIME.fullmatch(reject.time)
+            and _can_be_filed(reject.project, reject.table, reject.project_id, reject.table_id)
+            and (not reject.stored_at or reject.stored_at == layout.oversize_key(reject))
         ):
             records.append((offset, value, reject))
         else:
@@ -87,10 +89,10 @@ def own_records(messages: Iterable[tuple[int, bytes]], group: str) -> list[tuple
 
 
 @lru_cache(1024)
-def _can_be_filed(time: str, project: str, table: str, project_id: str, table_id: str) -> bool:
+def _can_be_filed(project: str, table: str, project_id: str, table_id: str) -> bool:
     """These fields become parts of paths."""
     names = (project, table, project_id or project, table_id or table)
-    return bool(_TIME.fullmatch(time)) and all(map(_NAME.fullmatch, names))
+    return all(map(_NAME.fullmatch, names))
 
 
 def _pointer(reject: Reject) -> Reject:

@@ -12,6 +12,7 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from stream_ingest import runtime
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage, RunError, SetupError
 from stream_ingest.logs import configure_logging
@@ -45,6 +46,7 @@ def _run_child(config: Config, span: Span, cells: Any, log_level: str) -> None:
     os.setpgid(0, 0)  # Ctrl-C reaches only the supervisor, which passes it on once.
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     configure_logging(log_level)
+    runtime.tune()
     controls = Controls()
     controls.listen()
     from stream_ingest.worker import health, worker

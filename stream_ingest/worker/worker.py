@@ -1,7 +1,6 @@
 """A worker's life: start up, turn the loop, do the chores between turns, and shut down."""
 
 import contextlib
-import gc
 import logging
 import time
 
@@ -115,9 +114,6 @@ class Worker:
                 loop.assignment.ends = self._span.ends(loop.consumer, input_partitions(self._config))
         loop.subscribe()
         _log.info("worker %s started, %s", self._services.stamp.run, self._config.delivery)
-        # Rows hold no cycles and are freed by their counts. Collections would only walk over live batches.
-        gc.freeze()
-        gc.set_threshold(100_000)
         chores_at = allowed_at = time.monotonic()
         while not stop.is_set() and not self._is_drained():
             rows = loop.turn()

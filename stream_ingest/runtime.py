@@ -1,0 +1,17 @@
+"""Settings of the interpreter and the allocator that suit batches of many short-lived objects."""
+
+import ctypes
+import gc
+import sys
+
+# From glibc's malloc.h.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+
+
+def tune() -> None:
+    # Rows hold no cycles and are freed by their counts, so collections would only walk over live batches.
+    gc.set_threshold(100_000)
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        # By default each batch's buffers go back to the kernel, and the next batch faults them in again.
+        mallopt(_MMAP_THRESHOLD, 4 * 2**20)
+        mallopt(_TRIM_THRESHOLD, 16 * 2**20)
