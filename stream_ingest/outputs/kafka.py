@@ -106,7 +106,7 @@ class KafkaOutput:
         rules, now = self._sender.rules[self._topic], int(time.time() * 1000)
         earliest = max(0, now - rules.max_past_ms + _CLOCK_SLACK_MS)
         latest = now + max(0, rules.max_future_ms - _CLOCK_SLACK_MS)
-        if not timestamps or (earliest <= min(timestamps) and max(timestamps) <= latest):
+        if not timestamps or ((not earliest or earliest <= min(timestamps)) and max(timestamps) <= latest):
             return timestamps
         return [timestamp if earliest <= timestamp <= latest else 0 for timestamp in timestamps]
 

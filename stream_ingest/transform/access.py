@@ -7,7 +7,7 @@ import functools
 import operator
 from collections.abc import Callable, Collection
 from types import NoneType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -116,9 +116,10 @@ class ShapedAccess(Access):
             kinds = kinds - {jsontext.Number} - (set() if wanted.integers else {int}) | {float}
         plain = None if shape.strays else wanted.plain
         self._fields[path] = _Field(attribute, frozenset(kinds), struct, bool(plain))
-        return functools.reduce(
-            operator.or_, [plain.annotation if plain and kind is plain.kind else kind for kind in kinds]
-        )
+        annotations: dict[type, Any] = {plain.kind: plain.annotation} if plain else {}
+        if shape.texts:
+            annotations[str] = Literal[tuple(shape.texts)]
+        return functools.reduce(operator.or_, [annotations.get(kind, kind) for kind in kinds])
 
     def open(self, source: Source) -> None:
         super().open(source)

@@ -13,6 +13,8 @@ from stream_ingest.transform.document import Path
 from stream_ingest.transform.loader import UNSAFE_NAME
 
 _MAX_DEPTH = 4
+_MAX_TEXTS, _MAX_TEXT_LENGTH = 12, 64
+_COMPILES_WITH_NEW_TEXTS = 2  # A field that keeps bringing new ones, such as a date, is not worth another.
 _MAX_UNREAD_KEYS = 1000  # Keys that are really data, such as user ids, would otherwise grow it without end.
 
 
@@ -36,7 +38,10 @@ class Plain(NamedTuple):
 class Shape:
     def __init__(self) -> None:
         self.kinds: set[type] = set()  # A key that is sometimes missing counts as sometimes null.
+        self._compiled = 0
         self.strays = False  # Whether a value has fallen outside its column's Plain.
+        # Every text seen, while they are few. The decoder then looks a text up, and makes no new string.
+        self.texts: set[str] | None = set()
         self.fields: dict[str, Shape] = {}  # In the order they arrive, which is the order msgspec tries them in.
 
     def learn(self, value: Any, wanted: "Wanted") -> bool:
@@ -46,8 +51,17 @@ class Shape:
             changed |= self._learn_fields(value, wanted)
         if wanted.plain and not self.strays and wanted.plain.excludes(value):
             changed = self.strays = True
+        if isinstance(value, str) and self.texts is not None and value not in self.texts:
+            has_room = len(self.texts) < _MAX_TEXTS and len(value) <= _MAX_TEXT_LENGTH
+            self.texts = self.texts | {value} if has_room and self._compiled < _COMPILES_WITH_NEW_TEXTS else None
+            changed = True
         self.kinds.add(value.__class__)
         return changed
+
+    def note_compiled(self) -> None:
+        self._compiled += 1
+        for field in self.fields.values():
+            field.note_compiled()
 
     def _learn_fields(self, value: dict[str, Any], wanted: "Wanted") -> bool:
         changed = not value.keys() <= self.fields.keys() and self._add_fields(value, wanted)

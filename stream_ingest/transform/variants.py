@@ -66,3 +66,4 @@ class Variants:
         if self._shape_grew and self._misfits >= WORTH_COMPILING:
             self._shaped = compile_plan(self._plan, ShapedAccess(self._shape, self._wanted, self._max_depth))
             self._misfits, self._shape_grew = 0, False
+            self._shape.note_compiled()
