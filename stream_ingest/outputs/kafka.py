@@ -11,6 +11,7 @@ from stream_ingest.model import Headers, whole_fault
 from stream_ingest.outputs.output import Position
 from stream_ingest.outputs.sender import Outgoing, Sender
 from stream_ingest.pipeline import DELETE, Batch
+from stream_ingest.transform.document import Document
 
 _HEADER_FRAMING = 10
 _CLOCK_SLACK_MS = 60_000
@@ -27,6 +28,9 @@ class KafkaOutput:
         assert table.output_topic
         self._table, self._topic, self._sender = table, table.output_topic, sender
         self._staged = Outgoing([])
+
+    def vet(self, documents: list[Document]) -> None:
+        """A topic takes any columns."""
 
     def load(self, batch: Batch) -> None:
         source, room = batch.source, self._sender.room(self._topic)

@@ -7,6 +7,7 @@ Each method may raise Outage or KafkaException, after which the caller aborts.
 from typing import NamedTuple, Protocol
 
 from stream_ingest.pipeline import Batch
+from stream_ingest.transform.document import Document
 
 
 class Position(NamedTuple):
@@ -19,6 +20,9 @@ class Position(NamedTuple):
 
 
 class Output(Protocol):
+    def vet(self, documents: list[Document]) -> None:
+        """Raises SetupError if the rows of these transforms could not be loaded."""
+
     def load(self, batch: Batch) -> None:
         """Stage the batch's rows. One that the output cannot take is refused in the batch."""
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from stream_ingest import metrics
 from stream_ingest.config import Table
 from stream_ingest.decode.records import SchemaLookup
-from stream_ingest.errors import SetupError
+from stream_ingest.errors import Outage, SetupError
 from stream_ingest.outputs import Output
 from stream_ingest.pipeline import Pipeline
 from stream_ingest.worker.usage import Usage
@@ -44,13 +44,19 @@ class Route:
         metrics.PAUSED.labels(table.project, table.name).set(0)
 
     def files_changed(self) -> bool:
-        return self._file_versions() != self._files
+        return self.backoff.is_over and self._file_versions() != self._files
 
     def reload(self) -> bool:
         """Says whether the transforms now differ. A broken change leaves the old ones in use."""
         self._files = self._file_versions()
         try:
             pipeline = Pipeline(self.table, self._schemas)
+            self.output.vet(pipeline.documents)
+        except Outage as outage:
+            self.backoff.fail()
+            self._files = []  # So that it counts as changed, and is tried again.
+            _log.warning("%s cannot reload yet: %s", self.table.full_name, outage)
+            return False
         except SetupError as error:
             metrics.RELOADS.labels("refused").inc()
             _log.error("%s keeps its old transforms, because: %s", self.table.full_name, "; ".join(error.problems))

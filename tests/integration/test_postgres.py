@@ -251,6 +251,17 @@ def test_check_reports_every_column_that_would_change_a_value(db, deployment):
     assert 'try "status"' in result.stderr
 
 
+def test_a_reload_that_does_not_fit_the_table_is_refused(db, deployment):
+    db.set_up(KEYED, ID)
+    worker = deployment.start()
+    wait_until(lambda: deployment.get("/readyz")[0] == 200)
+    deployment.write_transform(transform({"id": "int64", "added": "string"}))
+    wait_until(lambda: deployment.metrics().total("reloads_total", result="refused"))
+    deployment.produce(lines([{"id": 1}]))
+    wait_until(lambda: db.rows() == [(1,)])
+    assert "added" in worker.log()
+
+
 def test_check_changes_nothing_and_tries_the_rights_it_needs(db, deployment):
     db.set_up(KEYED, ID)
     config = load_config(deployment.config_file)

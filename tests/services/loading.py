@@ -4,12 +4,11 @@ import json
 
 import psycopg
 
+from tests.documents import document
+
 
 def transform(columns, kind="json", **settings):
-    """`columns` gives each name its type, or its whole datatype."""
-    datatypes = {name: {"type": given} if isinstance(given, str) else given for name, given in columns.items()}
-    listed = [{"name": name, "datatype": datatype} for name, datatype in datatypes.items()]
-    return {"name": "test", "type": kind, "settings": {"output_columns": listed} | settings}
+    return document(columns, "test", kind, **settings)
 
 
 def lines(rows):

@@ -19,6 +19,7 @@ from stream_ingest.outputs.postgres.loader import UNDO, Loader
 from stream_ingest.outputs.postgres.referee import Referee
 from stream_ingest.outputs.sender import Sender
 from stream_ingest.pipeline import Batch
+from stream_ingest.transform.document import Document
 from stream_ingest.transform.loader import read_document
 
 _log = logging.getLogger(__name__)
@@ -43,6 +44,11 @@ class PostgresOutput:
         """Compare the transforms with the table, and try the right to keep our own tables. Changes nothing."""
         with contextlib.closing(self), self._explained():
             self._prepare(self._database.begin())
+
+    def vet(self, documents: list[Document]) -> None:
+        with self._explained(), self._database.briefly() as connection:
+            target = read_target(connection, self._target_name, self._subject)
+        Loader(target).check(documents)
 
     def waiting_groups(self, seconds: float) -> list[str]:
         with self._explained(), self._database.briefly() as connection:
