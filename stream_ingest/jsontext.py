@@ -65,7 +65,10 @@ def parse_object(raw: bytes, max_depth: int) -> dict[str, Any] | Fault:
     except UnicodeDecodeError:
         return whole_fault("parse", "MALFORMED_RECORD", "invalid UTF-8", "JSON must be sent as UTF-8")
     except msgspec.DecodeError as error:
-        return whole_fault("parse", "MALFORMED_RECORD", str(error), "each row must be one complete JSON object")
+        hint = (
+            "end each line with LF or CRLF, not CR" if b"}\r{" in raw else "each row must be one complete JSON object"
+        )
+        return whole_fault("parse", "MALFORMED_RECORD", str(error), hint)
     if type(value) is not dict:
         found = _KINDS.get(type(value), "a number")
         return whole_fault("parse", "MALFORMED_RECORD", f"expected a JSON object, found {found}")

@@ -45,7 +45,7 @@ def _row(reject: Reject) -> object:
     # Only a row that got past the parser is known to be shallow enough for any reader of the file.
     if reject.stage != "parse" and reject.origin.row is not None and reject.raw.startswith("{"):
         try:
-            return _validate(reject.raw.encode())
+            return _validate(reject.raw)
         except UNREADABLE:
             pass
     return reject.raw

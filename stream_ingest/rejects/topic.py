@@ -22,7 +22,7 @@ UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 _EXCERPT = 200
 _NAME = re.compile(r"\w[\w.-]{0,199}")
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", re.ASCII)
+_is_time = lru_cache(16)(re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", re.ASCII).fullmatch)
 
 
 def encode_for_topic(rejects: list[Reject], max_bytes: int, store: Store) -> list[bytes]:
@@ -76,7 +76,7 @@ def own_records(messages: Iterable[tuple[int, bytes]], group: str) -> list[tuple
         if reject.group != group:
             continue
         if (
-            _TIME.fullmatch(reject.time)
+            _is_time(reject.time)
             and _can_be_filed(reject.project, reject.table, reject.project_id, reject.table_id)
             and (not reject.stored_at or reject.stored_at == layout.oversize_key(reject))
         ):

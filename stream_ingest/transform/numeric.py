@@ -9,7 +9,7 @@ from stream_ingest.errors import SetupError
 from stream_ingest.jsontext import Number
 from stream_ingest.transform.document import INTEGER_RANGES, DataType
 from stream_ingest.transform.problems import BadValue
-from stream_ingest.transform.quoting import excerpt, null_hint, quote
+from stream_ingest.transform.quoting import LONGEST, excerpt, null_hint, quote
 
 MAX_PRECISION = 76
 _LONGEST_NUMBER = 1100  # Enough for any double written out in full.
@@ -17,6 +17,9 @@ HUGE = Decimal("1e9999")  # Stands in for numbers too long to be worth reading; 
 _NUMBER = re.compile(r"\s*+([+-]?(?:\d++\.?\d*+|\.\d++))(?:[eE]([+-]?)(?:0(?=\d))*+(\d++))?\s*+", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,._' \u00a0\u202f])\d{3}(?:\1\d{3})*(?:[.,]\d+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
+_WITH_UNIT = re.compile(r"[-+]?[$€£¥] ?[\d.,]+|[-+]?[\d.,]+ ?[a-zA-Z%$€£¥]{1,4}")
+_NUMBERS = frozenset({Number, float, int, Decimal})
+_WORDS_REMEMBERED = 32
 
 
 def exact(value: Any) -> Decimal | None:
@@ -45,6 +48,8 @@ def _spelling_hint(value: Any) -> str:
         if grouped or comma:
             found = ["a thousands separator"] * bool(grouped) + ["a decimal comma"] * bool(comma)
             return f"it seems to have {' or '.join(found)}; send plain digits with a decimal point, as in 1234.5"
+        if _WITH_UNIT.fullmatch(value.strip()):
+            return "it seems to have a unit or a currency sign; send the number alone, or use a string column"
     return null_hint(value)
 
 
@@ -56,10 +61,17 @@ def integer(datatype: DataType) -> Callable[[Any], int]:
     def refuse(value: Any, why: str, message: str, hint: str) -> BadValue:
         return BadValue(f"strconv.{function}: parsing {quote(value)}: {why}", message, hint)
 
+    words: dict[str, tuple[str, ...]] = {}  # Each with its refusal. A broken producer sends the same few on every row.
+
     def convert_unusual(value: Any) -> int:
+        if type(value) is str and value in words:
+            raise BadValue(*words[value])
         number = exact(value)
         if number is None:
-            raise refuse(value, "invalid syntax", f"not {a_name}", _spelling_hint(value))
+            refusal = refuse(value, "invalid syntax", f"not {a_name}", _spelling_hint(value))
+            if type(value) is str and len(value) < LONGEST and len(words) < _WORDS_REMEMBERED:
+                words[value] = refusal.args
+            raise refusal
         if number < 0 and low == 0:
             raise BadValue(
                 f"value of unsigned column is negative {excerpt(value).strip()}",
@@ -90,9 +102,6 @@ def integer(datatype: DataType) -> Callable[[Any], int]:
         return number if low <= number <= high else convert_unusual(value)
 
     return convert
-
-
-_NUMBERS = frozenset({Number, float, int, Decimal})
 
 
 def double(value: Any) -> float:

@@ -27,9 +27,9 @@ def unhandled(error: Exception, stage: Stage) -> Fault:
 
 
 def _shown(value: Any) -> str | None:
-    if value is None:
-        return None
-    if value.__class__ is bytes:
+    if value is None or (type(value) is str and value.isascii()):
+        return value
+    if type(value) is bytes:
         return to_text(value)[0]
     try:
         return jsontext.as_text(value).encode(errors="replace").decode()

@@ -202,3 +202,19 @@ def test_a_window_rebuilt_from_its_start_still_knows_the_last_rows(tmp_path):
         duplicates |= {reject.origin.offset for reject in screened(keyed, window, run).rejects}
     assert duplicates >= {at for at, key in enumerate(keys) if key in keys[max(0, at - size) : at]}
     assert duplicates <= {at for at, key in enumerate(keys) if key in keys[max(0, at - 2 * size) : at]}
+
+
+@pytest.mark.parametrize(
+    ("payload", "advice"),
+    [
+        (b'{"at":"02.01.2027"}', '"2.1.2006" if the day comes first'),
+        (b'{"at":"46389.41"}', "spreadsheet"),
+        (b'{"price":"$2.50"}', "currency"),
+        (b'{"price":"15 kg"}', "unit"),
+        (b'{"price":1}\r{"price":2}', "not CR"),
+    ],
+)
+def test_a_hint_names_the_cause_and_does_not_call_a_real_value_null(tmp_path, payload, advice):
+    columns = {"at": {"type": "datetime", "format": "2006-01-02"}, "price": "double"}
+    [reject] = process(pipeline(tmp_path, document(columns)), [payload]).rejects
+    assert advice in reject.errors[0].hint

@@ -19,6 +19,8 @@ from stream_ingest.transform.times.instants import SECONDS_REMEMBERED, ZEROS, se
 from stream_ingest.transform.times.layouts import SUBSECONDS, Layout, compile_format
 
 _LONGEST_REMEMBERED = 80
+_DAY_AND_MONTH = re.compile(r"\s*\d\d?([/.-])\d\d?\1\d{4}\b")
+_SPREADSHEET_DAYS = re.compile(r"[2-6]\d{4}(\.\d+)?")
 _TAILS_REMEMBERED = 8
 _LONGEST_SEARCHED = 1024  # A regex format may take more than linear time.
 
@@ -30,6 +32,11 @@ def _mismatch(value: Any, spelling: str) -> BadValue:
             hint = f'it looks like an epoch; use the type "epoch" with the format "{unit}"'
         elif layout := auto.fitting_layout(value):
             hint = f"the format {quote(layout)} would read it"
+        elif date_part := _DAY_AND_MONTH.match(value):
+            day_first, month_first = (date_part.expand(form) for form in (r"2\g<1>1\g<1>2006", r"1\g<1>2\g<1>2006"))
+            hint = f'start the format with "{day_first}" if the day comes first, or "{month_first}" if the month does'
+        elif _SPREADSHEET_DAYS.fullmatch(value):
+            hint = "it looks like a spreadsheet's count of days; format the cells as dates before saving"
         elif spelling == "auto":
             hint = f"give the column a layout as its format, or {hint}"
     message = "not a time in a known spelling" if spelling == "auto" else f"not a time in the format {quote(spelling)}"
