@@ -1,11 +1,12 @@
 """Logging: text on a terminal, JSON lines elsewhere, and never a flood."""
 
-import json
 import logging
 import re
 import sys
 import time
 from collections import Counter
+
+import orjson
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _BURST = 5
@@ -55,6 +56,10 @@ class _TextFormat(logging.Formatter):
         )
 
 
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
 class _JsonFormat(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
@@ -62,11 +67,11 @@ class _JsonFormat(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             "pid": record.process,
-            "message": record.getMessage(),
+            "message": _encodable(record.getMessage()),
         }
         if record.exc_info:
-            line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line)
+            line["traceback"] = _encodable(self.formatException(record.exc_info))
+        return orjson.dumps(line).decode()
 
 
 def configure_logging(level: str = "info") -> None:

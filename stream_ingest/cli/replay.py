@@ -15,8 +15,8 @@ from stream_ingest.errors import RunError, SetupError
 from stream_ingest.logs import configure_logging, printable
 
 if TYPE_CHECKING:
-    from stream_ingest.jobs.replay_plan import Plan
-    from stream_ingest.jobs.replay_report import Report
+    from stream_ingest.jobs.replay.plan import Plan
+    from stream_ingest.jobs.replay.report import Report
     from stream_ingest.rejects.search import Search
     from stream_ingest.worker.signals import Controls
 
@@ -48,7 +48,7 @@ def replay(
 ) -> None:
     """Run stored rejects through the transform again, and publish each fixed row once."""
     from stream_ingest.config import load_config
-    from stream_ingest.jobs.replay_plan import Changes, Plan
+    from stream_ingest.jobs.replay.plan import Changes, Plan
     from stream_ingest.rejects.search import Search
     from stream_ingest.worker.signals import Controls
 
@@ -72,9 +72,9 @@ def replay(
 
 
 def _rehearse(plan: "Plan", search: "Search", as_json: bool) -> None:
-    from stream_ingest.jobs.replay import unfiled_records
-    from stream_ingest.jobs.replay_plan import in_chunks
-    from stream_ingest.jobs.replay_retrial import rehearse
+    from stream_ingest.jobs.replay.job import unfiled_records
+    from stream_ingest.jobs.replay.plan import in_chunks
+    from stream_ingest.jobs.replay.retrial import rehearse
 
     unfiled = unfiled_records(plan.config, plan.wanted)
     marks, waiting = unfiled or (set(), 0)
@@ -91,7 +91,7 @@ def _rehearse(plan: "Plan", search: "Search", as_json: bool) -> None:
 def _replay(plan: "Plan", search: "Search", controls: "Controls", as_json: bool) -> None:
     from rich.console import Console
 
-    from stream_ingest.jobs.replay import Replay
+    from stream_ingest.jobs.replay.job import Replay
 
     job, console = Replay(plan, search), Console(file=sys.stderr)
     try:

@@ -79,7 +79,7 @@ class Search:
             yield from counted(name, index.tally(records))
 
     def records(self, wanted: Filter, oldest_first: bool = False, marked: Collection[str] = ()) -> Iterator[Reject]:
-        """Whole records in time order, streamed. `marked` adds marks that are not filed yet: see `unfiled_marks`."""
+        """Whole records in time order, streamed. `marked` adds marks that are not filed yet."""
         return self._records(wanted, oldest_first, marked)
 
     def page(self, wanted: Filter, size: int = 50, cursor: str | None = None, oldest_first: bool = False) -> Page:

@@ -14,7 +14,6 @@ from stream_ingest.errors import Outage, RunError
 from stream_ingest.model import Reject
 from stream_ingest.rejects.broker import TIMEOUT, TopicState, archiver_group, broker_outages, new_surveyor, topic_state
 from stream_ingest.rejects.filter import Filter
-from stream_ingest.rejects.marks import mark_key
 from stream_ingest.rejects.topic import own_records
 
 # Longer than a transaction may stay open by default, since a dead worker's hides all that follows it.
@@ -33,12 +32,6 @@ def read_unfiled(config: Config) -> Iterator[Reject]:
             found = consumer.committed([TopicPartition(config.rejects.topic, n) for n in state.high], TIMEOUT)
         starts = {at.partition: at.offset if at.offset <= state.high[at.partition] else 0 for at in found}
         yield from _read(config, consumer, {n: max(start, state.low[n]) for n, start in starts.items()}, state.high)
-
-
-def unfiled_marks(config: Config, table: str | None = None) -> set[str]:
-    """The replay marks among `read_unfiled`, as `Search.records` takes them."""
-    wanted = Filter(table=table, outcomes=("replayed",))
-    return set(map(mark_key, filter(wanted.matches, read_unfiled(config))))
 
 
 def read_latest(config: Config, state: TopicState, wanted: Filter, count: int) -> list[Reject]:

@@ -86,13 +86,6 @@ class _Section:
         return default
 
 
-def load_document(path: pathlib.Path) -> Document:
-    document, problems = read_document(path)
-    if problems:
-        raise SetupError(*problems)
-    return document
-
-
 def read_document(path: pathlib.Path) -> tuple[Document, list[str]]:
     """The document as far as it makes sense, and its problems, so that later checks can add theirs."""
     try:

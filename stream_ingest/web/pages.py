@@ -17,7 +17,7 @@ from starlette.staticfiles import StaticFiles
 
 from stream_ingest.config import Config, Table
 from stream_ingest.errors import Outage, RunError, SetupError
-from stream_ingest.jobs.replay_plan import replay_name
+from stream_ingest.jobs.replay.plan import replay_name
 from stream_ingest.jobs.runs import Instance, list_instances
 from stream_ingest.model import Reject, to_bytes
 from stream_ingest.pipeline import Tally

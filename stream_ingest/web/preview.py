@@ -7,9 +7,9 @@ from time import monotonic
 from typing import NamedTuple
 
 from stream_ingest.config import Table
-from stream_ingest.jobs.replay_plan import Changes, Plan, in_chunks
-from stream_ingest.jobs.replay_report import Report
-from stream_ingest.jobs.replay_retrial import rehearse
+from stream_ingest.jobs.replay.plan import Changes, Plan, in_chunks
+from stream_ingest.jobs.replay.report import Report
+from stream_ingest.jobs.replay.retrial import rehearse
 from stream_ingest.model import Reject
 from stream_ingest.rejects.filter import Filter
 from stream_ingest.rejects.search import Search

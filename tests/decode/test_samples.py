@@ -6,7 +6,7 @@ import pytest
 from stream_ingest.decode import new_decoder, sample_payload
 from stream_ingest.errors import SetupError
 from stream_ingest.model import Limits
-from stream_ingest.transform.loader import load_document
+from stream_ingest.transform.loader import read_document
 from tests.decode.harness import column, record
 from tests.decode.test_envelopes import firehose
 
@@ -50,7 +50,7 @@ def test_a_sample_that_does_not_fit_its_schema_is_a_fault_of_the_transform(inges
 @pytest.mark.skipif(not CORPUS.is_dir(), reason="the published transforms are not here")
 def test_every_published_sample_is_decoded():
     for path in CORPUS.glob("*.json"):
-        document = load_document(path)
+        document, _ = read_document(path)
         decoder = new_decoder(document, Limits())
         if path.stem == "aws-cloudfront-standard-logs":  # Its sample holds only a column that SQL supplies.
             with pytest.raises(SetupError, match="names no column"):

@@ -17,7 +17,7 @@ from stream_ingest.rejects.marks import mark_key
 from stream_ingest.rejects.search import Search
 from stream_ingest.rejects.store import Store
 from stream_ingest.rejects.topic import encode, replay_mark
-from stream_ingest.rejects.unfiled import read_unfiled, unfiled_marks
+from stream_ingest.rejects.unfiled import read_unfiled
 from tests.rejects.support import configure, file, filed_ids, ids, reject
 from tests.services.process import Process, wait_until
 
@@ -211,7 +211,8 @@ def test_unfiled_marks_are_read_to_the_end_of_the_topic(kafka, tmp_path):
         marks = [replay_mark(r) for r in rig.rejects(range(4))]
         rig.transaction([*marks[:3], *rig.rejects([9])]).commit_transaction()
         rig.transaction(marks[3:]).abort_transaction()
-        assert unfiled_marks(rig.config, "web.requests") == set(map(mark_key, marks[:3]))
+        found = filter(Filter(table="web.requests", outcomes=("replayed",)).matches, read_unfiled(rig.config))
+        assert set(map(mark_key, found)) == set(map(mark_key, marks[:3]))
 
 
 def test_it_files_from_the_built_in_cluster_that_the_demo_uses(tmp_path):

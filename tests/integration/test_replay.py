@@ -14,9 +14,10 @@ from confluent_kafka import Producer
 
 from stream_ingest.config import load_config
 from stream_ingest.errors import RunError
-from stream_ingest.jobs import replay as replay_job
-from stream_ingest.jobs import replay_filing, replay_plan
-from stream_ingest.jobs.replay_plan import Changes, Plan
+from stream_ingest.jobs.replay import filing as replay_filing
+from stream_ingest.jobs.replay import job as replay_job
+from stream_ingest.jobs.replay import plan as replay_plan
+from stream_ingest.jobs.replay.plan import Changes, Plan
 from stream_ingest.model import Messages
 from stream_ingest.outputs import Sender
 from stream_ingest.pipeline import Pipeline, Stamp

@@ -109,7 +109,7 @@ def test_every_client_outlives_its_first_token(deployment, kafka, renewed_token)
 
 def test_bad_credentials_give_one_line(deployment, kafka):
     deployment.configure(TRANSFORM, kafka=through(kafka, "SASL") | login("SCRAM-SHA-512", password="wrong-secret"))
-    for command, routine in (("run", '"level": "info"'), ("check", "^(ok|warning): ")):
+    for command, routine in (("run", '"level":"info"'), ("check", "^(ok|warning): ")):
         result = deployment.cli(command, "-c", deployment.config_file)
         assert result.returncode == 2
         (line,) = [line for line in result.stderr.splitlines() if not re.search(routine, line)]

@@ -12,9 +12,9 @@ import zstandard
 
 from stream_ingest import jsontext
 from stream_ingest.config import load_config
-from stream_ingest.jobs.replay_plan import Changes, Plan
-from stream_ingest.jobs.replay_report import Report
-from stream_ingest.jobs.replay_retrial import Retrial
+from stream_ingest.jobs.replay.plan import Changes, Plan
+from stream_ingest.jobs.replay.report import Report
+from stream_ingest.jobs.replay.retrial import Retrial
 from stream_ingest.model import Messages
 from stream_ingest.pipeline import DuplicateWindow, Stamp
 from stream_ingest.rejects.filter import Filter

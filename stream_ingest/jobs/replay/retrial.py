@@ -7,8 +7,8 @@ from copy import copy
 from itertools import chain, islice, pairwise
 
 from stream_ingest import jsontext
-from stream_ingest.jobs.replay_plan import Plan
-from stream_ingest.jobs.replay_report import SAMPLES, Report, cause_of
+from stream_ingest.jobs.replay.plan import Plan
+from stream_ingest.jobs.replay.report import SAMPLES, Report, cause_of
 from stream_ingest.model import Fault, Headers, Reject, to_text, whole_fault
 from stream_ingest.pipeline import UNREADABLE_HEADERS, Batch, DuplicateWindow
 from stream_ingest.pipeline.sources import StoredOrigins

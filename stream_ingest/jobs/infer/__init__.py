@@ -15,8 +15,8 @@ from stream_ingest.decode.chunks import BATCH_BYTES, UTF16_BOMS, as_file, of_fil
 from stream_ingest.decode.compression import Decompressor
 from stream_ingest.decode.records import Records, header_key
 from stream_ingest.errors import RunError, SetupError
-from stream_ingest.jobs.infer_fields import MAX_COLUMNS, Field
-from stream_ingest.jobs.infer_layout import csv_details, is_json
+from stream_ingest.jobs.infer.fields import MAX_COLUMNS, Field
+from stream_ingest.jobs.infer.layout import csv_details, is_json
 from stream_ingest.model import BadMessage, Fault, Limits
 from stream_ingest.transform import times
 from stream_ingest.transform.document import Document

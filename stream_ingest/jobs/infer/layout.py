@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from stream_ingest.decode.csv_rows import DELIMITERS
-from stream_ingest.jobs.infer_fields import Field
+from stream_ingest.jobs.infer.fields import Field
 
 _ROWS = 100
 _JSON = re.compile(r'\s*(\[\s*)?\{|\s*\[\s*\]|(.*\n){1,3}\{\s*"[^"]*"\s*:')

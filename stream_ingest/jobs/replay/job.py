@@ -20,10 +20,10 @@ from confluent_kafka import KafkaError, KafkaException
 from stream_ingest import clients
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage, RunError, SetupError
-from stream_ingest.jobs.replay_filing import file_now, filing_meanwhile
-from stream_ingest.jobs.replay_plan import Plan, in_chunks, replay_name
-from stream_ingest.jobs.replay_report import Report
-from stream_ingest.jobs.replay_retrial import Retrial
+from stream_ingest.jobs.replay.filing import file_now, filing_meanwhile
+from stream_ingest.jobs.replay.plan import Plan, in_chunks, replay_name
+from stream_ingest.jobs.replay.report import Report
+from stream_ingest.jobs.replay.retrial import Retrial
 from stream_ingest.model import Reject
 from stream_ingest.outputs import Position, Sender, new_output
 from stream_ingest.pipeline import Stamp

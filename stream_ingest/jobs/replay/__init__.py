@@ -1,0 +1,1 @@
+"""Stored rejects through the transform again, each published once."""
