@@ -21,7 +21,9 @@ def check(
     """Validate transforms, or a whole deployment."""
     from stream_ingest.config import load_config
     from stream_ingest.jobs.check import Findings, check_deployment, check_transform
+    from stream_ingest.logs import configure_logging
 
+    configure_logging("error")
     findings, config = Findings(), None
     for transform in transforms or ():
         check_transform(lone_table(transform, project, functions, dictionaries), findings)

@@ -24,6 +24,7 @@ from stream_ingest.errors import Outage, RunError, SetupError
 
 _PAGE = 50
 _NONE = "No rejects match."
+_NONE_FILED = "No filed rejects match. New ones are filed within flush_seconds; `rejects tail` shows them at once."
 
 app = typer.Typer(help="See, search, replay and delete rejects.", no_args_is_help=True, rich_markup_mode=None)
 

@@ -124,3 +124,13 @@ def test_the_worker_outlasts_a_restart_of_the_broker(deployment, kafka, wait_unt
     deployment.produce(rows(2))
     wait_until(lambda: deployment.get("/readyz")[0] == 200)
     wait_until(lambda: ids(deployment) == [1, 2])
+
+
+@pytest.mark.parametrize("deployment", [4], indirect=True)
+def test_several_workers_drain_together_also_under_eager_rebalancing(deployment):
+    deployment.configure(IDS, kafka={"consumer": {"partition.assignment.strategy": "range"}})
+    deployment.produce([message for partition in range(4) for message in rows(partition, "x", partition=partition)])
+    deployment.drain("--workers", 2)
+    assert (ids(deployment), filed(deployment)) == ([0, 1, 2, 3], 4)
+    deployment.write_transform(document({"id": "int46"}))
+    assert deployment.cli("run", "--workers", 2).returncode == 2
