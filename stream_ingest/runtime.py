@@ -8,10 +8,20 @@ import sys
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
+_libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+
+
 def tune() -> None:
     # Rows hold no cycles and are freed by their counts, so collections would only walk over live batches.
     gc.set_threshold(100_000)
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+    if mallopt := getattr(_libc, "mallopt", None):
         # By default each batch's buffers go back to the kernel, and the next batch faults them in again.
         mallopt(_MMAP_THRESHOLD, 4 * 2**20)
         mallopt(_TRIM_THRESHOLD, 16 * 2**20)
+
+
+def tidy() -> None:
+    """Tuned so, the collector and the allocator hardly ever clear away a replaced client or transform by themselves."""
+    gc.collect()
+    if trim := getattr(_libc, "malloc_trim", None):
+        trim(0)

@@ -33,6 +33,7 @@ def memory_problems(samples):
     """The first third is warm-up, in which queues and caches reach their sizes."""
     third = max(1, len(samples) // 3)
     middle, last = statistics.median(samples[third : 2 * third]), statistics.median(samples[-third:])
+    print("MiB after each fault:", *(f"{sample:.0f}" for sample in samples))
     print(f"memory of the steady worker: {middle:.0f} MiB in the middle third, {last:.0f} MiB in the last")
     return ["the steady worker's memory grew"] if last > middle * _ALLOWED_GROWTH else []
 
