@@ -3,10 +3,14 @@
 import ctypes
 import gc
 import sys
+import threading
+import time
 
 # From glibc's malloc.h.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
+
+_TIDY_SECONDS = 30
 
 _libc = ctypes.CDLL(None) if sys.platform == "linux" else None
 
@@ -20,8 +24,15 @@ def tune() -> None:
         mallopt(_TRIM_THRESHOLD, 16 * 2**20)
 
 
-def tidy() -> None:
+def keep_tidy() -> None:
     """Tuned so, the collector and the allocator hardly ever clear away a replaced client or transform by themselves."""
-    gc.collect()
-    if trim := getattr(_libc, "malloc_trim", None):
-        trim(0)
+
+    def tidy() -> None:
+        while True:
+            time.sleep(_TIDY_SECONDS)
+            gc.collect()
+            if trim := getattr(_libc, "malloc_trim", None):
+                trim(0)
+
+    # In a thread of its own, because freeing a Kafka client waits for that client's threads.
+    threading.Thread(target=tidy, name="tidy", daemon=True).start()

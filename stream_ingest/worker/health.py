@@ -16,6 +16,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, 
 
 from stream_ingest import metrics
 from stream_ingest.errors import SetupError
+from stream_ingest.worker.signals import give_up
 
 _log = logging.getLogger(__name__)
 
@@ -30,6 +31,19 @@ class Pulse:
 
     def beat(self, ready: bool) -> None:
         self.cells[0], self.cells[1] = time.monotonic(), ready
+
+    def guard(self) -> None:
+        """End the process if it stops beating. A client call that never returns cannot be interrupted."""
+
+        def watch() -> None:
+            missed = 0  # Looks are counted, and not seconds, so that a process that was only frozen goes on.
+            while missed < 10:
+                beat = self.cells[0]
+                time.sleep(_STUCK_SECONDS / 10)
+                missed = missed + 1 if self.cells[0] == beat else 0
+            give_up(f"the worker has been stuck for {_STUCK_SECONDS} s")
+
+        threading.Thread(target=watch, name="guard", daemon=True).start()
 
     @property
     def is_stuck(self) -> bool:

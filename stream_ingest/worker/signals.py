@@ -4,8 +4,11 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 import time
+import traceback
+from typing import NoReturn
 
 _log = logging.getLogger(__name__)
 
@@ -43,5 +46,11 @@ class Controls:
     def _enforce(self, patience: float) -> None:
         self.stop.wait()
         time.sleep(patience)
-        _log.error("gave up waiting for a clean shutdown; what was not committed is read again at the next start")
-        os._exit(1)
+        give_up("a clean shutdown took too long")
+
+
+def give_up(why: str) -> NoReturn:
+    """End the process from any thread, saying where the main one stands."""
+    place = "".join(traceback.format_stack(sys._current_frames()[threading.main_thread().ident or 0]))
+    _log.error("%s; what was not committed is read again at the next start. The worker was at:\n%s", why, place)
+    os._exit(1)

@@ -39,6 +39,8 @@ def run_alone(config: Config, span: Span) -> int:
     identity, pulse = Identity(config), health.Pulse()
     ready = worker.Worker(config, identity.name, span, controls, pulse)
     health.serve(config.metrics.listen, [pulse], slot=identity.slot)
+    pulse.guard()
+    runtime.keep_tidy()
     return STOPPED_BY_THRESHOLD if ready.run() else DONE
 
 
@@ -56,9 +58,11 @@ def _run_child(config: Config, span: Span, cells: Any, log_level: str) -> None:
         controls.stop.set()
 
     threading.Thread(target=stop_with_supervisor, daemon=True).start()
-    identity = Identity(config)
+    identity, pulse = Identity(config), health.Pulse(cells)
+    pulse.guard()
+    runtime.keep_tidy()
     try:
-        stopped = worker.Worker(config, identity.name, span, controls, health.Pulse(cells)).run()
+        stopped = worker.Worker(config, identity.name, span, controls, pulse).run()
     except (SetupError, RunError, Outage) as error:
         _log.error("%s", error)
         sys.exit(BAD_SETUP if isinstance(error, SetupError) else FAILED)

@@ -6,7 +6,7 @@ import time
 
 from confluent_kafka import KafkaException
 
-from stream_ingest import clients, metrics, runtime
+from stream_ingest import clients, metrics
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage, SetupError
 from stream_ingest.outputs import Sender, new_output
@@ -32,7 +32,6 @@ from stream_ingest.worker.span import Span
 _log = logging.getLogger(__name__)
 
 _CHORE_SECONDS = 1.0
-_TIDY_SECONDS = 30.0
 _CONSUMER_FAILURES_PER_MINUTE = 4
 
 
@@ -43,7 +42,6 @@ class Worker:
         sender = Sender(config, name if config.delivery == "exactly-once" else None)
         self._services = Services(config, Stamp(config.group, name, new_instance()), sender, Store(config.rejects))
         self._routes = _load_routes(config, sender)
-        self._tidy_at = time.monotonic() + _TIDY_SECONDS
         self._paused: set[str] = set()  # The tables that a threshold kept from draining.
 
     def run(self, heartbeat: float = HEARTBEAT_SECONDS) -> bool:
@@ -154,9 +152,6 @@ class Worker:
             loop.commit()
             assignment.drop([(lane.topic, lane.partition)])
         self._gauges.update()
-        if time.monotonic() >= self._tidy_at:
-            runtime.tidy()
-            self._tidy_at = time.monotonic() + _TIDY_SECONDS
 
     def _reload(self) -> None:
         asked, lanes = self._controls.reload.is_set(), self._loop.assignment.lanes
