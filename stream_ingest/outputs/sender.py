@@ -19,7 +19,7 @@ from stream_ingest.model import Headers
 from stream_ingest.outputs.output import Position
 from stream_ingest.outputs.topics import TopicRules, describe, topic_rules, written_topics
 
-_INIT_SECONDS = 10
+_CALL_SECONDS = 10  # With no timeout, a call can wait for ever on a coordinator that the client has lost.
 _PATIENCE_SECONDS = 60
 _LARGEST_MESSAGE = 16 * 2**20  # Half the producer's queue.
 _USE_AT_LEAST_ONCE = 'or set delivery = "at-least-once", under which a crash can repeat rows'
@@ -69,7 +69,7 @@ class Sender:
         producer = clients.new_producer(msgspec.structs.replace(config, kafka=kafka), self._id)
         if self._id:
             try:
-                producer.init_transactions(_INIT_SECONDS)
+                producer.init_transactions(_CALL_SECONDS)
             except KafkaException as error:
                 raise self._explain_refusal(error.args[0]) from error
         self._producer = producer
@@ -129,8 +129,8 @@ class Sender:
         producer = self._begin()
         if self._id:
             if offsets:
-                _until_answered(lambda: producer.send_offsets_to_transaction(offsets, member))
-            _until_answered(producer.commit_transaction)
+                _until_answered(lambda: producer.send_offsets_to_transaction(offsets, member, _CALL_SECONDS))
+            _until_answered(lambda: producer.commit_transaction(_CALL_SECONDS))
         else:
             if producer.flush(_PATIENCE_SECONDS):
                 raise Outage("broker", f"messages were not acknowledged in {_PATIENCE_SECONDS} s")
@@ -154,7 +154,7 @@ class Sender:
         failure = next(iter(self._failures), None)
         try:
             if self._id:
-                producer.abort_transaction(_INIT_SECONDS)
+                producer.abort_transaction(_CALL_SECONDS)
             if self._id and not failure:
                 self._failures.clear()  # An abort fails the messages that were still queued.
                 return None
