@@ -2,9 +2,11 @@
 
 import contextlib
 import operator
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -19,7 +21,7 @@ from stream_ingest.model import Headers
 from stream_ingest.outputs.output import Position
 from stream_ingest.outputs.topics import TopicRules, describe, topic_rules, written_topics
 
-_CALL_SECONDS = 10  # With no timeout, a call can wait for ever on a coordinator that the client has lost.
+_CALL_SECONDS = 10
 _PATIENCE_SECONDS = 60
 _LARGEST_MESSAGE = 16 * 2**20  # Half the producer's queue.
 _USE_AT_LEAST_ONCE = 'or set delivery = "at-least-once", under which a crash can repeat rows'
@@ -129,8 +131,8 @@ class Sender:
         producer = self._begin()
         if self._id:
             if offsets:
-                _until_answered(lambda: producer.send_offsets_to_transaction(offsets, member, _CALL_SECONDS))
-            _until_answered(lambda: producer.commit_transaction(_CALL_SECONDS))
+                self._until_answered(lambda: producer.send_offsets_to_transaction(offsets, member, _CALL_SECONDS))
+            self._until_answered(lambda: producer.commit_transaction(_CALL_SECONDS))
         else:
             if producer.flush(_PATIENCE_SECONDS):
                 raise Outage("broker", f"messages were not acknowledged in {_PATIENCE_SECONDS} s")
@@ -179,14 +181,34 @@ class Sender:
                 self._producer.begin_transaction()
         return self._producer
 
+    def _until_answered(self, call: Callable[[], None]) -> None:
+        """A call that timed out goes on in the background, so it is repeated and never taken to have failed."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            answer = _in_background(call)
+            # When the group's coordinator dies, librdkafka 2.16 can ignore the timeout and never return.
+            if not wait([answer], _CALL_SECONDS + 2).done:
+                self._producer, self._open = None, False  # Its successor fences it, and settles its transaction.
+                raise Outage("broker", "a transaction got no answer, so its producer is replaced")
+            try:
+                return answer.result()
+            except KafkaException as error:
+                if not error.args[0].retriable() or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
 
-def _until_answered(call: Callable[[], None]) -> None:
-    """A call that timed out goes on in the background, so it is repeated and never taken to have failed."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while True:
+
+def _in_background(call: Callable[[], None]) -> Future[None]:
+    """Not in a pool, whose threads would be waited for at exit."""
+    answer: Future[None] = Future()
+
+    def run() -> None:
         try:
-            return call()
-        except KafkaException as error:
-            if not error.args[0].retriable() or time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
+            call()
+        except Exception as error:
+            answer.set_exception(error)
+        else:
+            answer.set_result(None)
+
+    threading.Thread(target=run, name="transaction", daemon=True).start()
+    return answer
