@@ -5,7 +5,7 @@ A number with a fraction or an exponent is parsed into a `Number`, which holds i
 
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import accumulate
 from typing import Any
@@ -34,9 +34,20 @@ _DEPTH_STEP = dict.fromkeys(b"[{", 1) | dict.fromkeys(b"]}", -1)
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
 
-def encode_each(values: Iterable[Any]) -> list[bytes]:
-    """One call for them all, with BytesIO to find the line ends, is faster than a call for each."""
-    return list(map(bytes.rstrip, io.BytesIO(encoder.encode_lines(values))))
+class Encoded:
+    """The JSON of each of some values. One call for them all is faster than a call for each."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self._lines = encoder.encode_lines(values)
+
+    def __iter__(self) -> Iterator[bytes]:
+        """Cut as they are used, so that each takes the memory of the last. BytesIO is the fastest to find line ends."""
+        return map(bytes.rstrip, io.BytesIO(self._lines))
+
+    def all_within(self, size: int) -> bool:
+        half = max(1, size // 2)  # A longer line would cover one of these stretches.
+        ends = (self._lines.find(b"\n", start, start + half) for start in range(0, len(self._lines), half))
+        return size > 0 and (-1 not in ends or max(map(len, self)) <= size)
 
 
 def as_text(value: Any) -> str:

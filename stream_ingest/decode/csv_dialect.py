@@ -3,10 +3,11 @@
 import csv
 import re
 from collections.abc import Iterator
-from itertools import repeat
 from typing import Any, TypeAlias
 
+from stream_ingest import jsontext
 from stream_ingest.decode.chunks import malformed
+from stream_ingest.decode.csv_plain import as_arrays, can_rewrite, cells_of
 from stream_ingest.decode.details import Details
 from stream_ingest.model import Fault, whole_fault
 
@@ -14,6 +15,7 @@ Cells: TypeAlias = list[str]
 
 LINE_END = b"\r\n"
 MAX_CELLS = 200_000
+_LINES_AT_ONCE = 128  # They stay in the cache through every pass, and an odd line slows no more than these.
 TOO_WIDE = whole_fault("parse", "LIMIT_EXCEEDED", f"more than {MAX_CELLS} cells in a row")
 
 csv.field_size_limit(2**31 - 1)  # Whole rows are bounded instead; the module's own bound on a cell is only 128 KiB.
@@ -27,6 +29,10 @@ class Dialect:
         self.delimiter, self.quote = details.delimiter, details.quote
         self.comment = details.comment.encode() if details.skip_comments else None
         self._escape = details.escape if details.escape != details.quote else None
+        self._can_rewrite = can_rewrite(self.delimiter, self.quote) and not (self._escape or padded)
+        # Bytes that show a row not to be blank.
+        self.content_bytes = frozenset(range(33, 127)) - set((self.delimiter + self.quote + details.escape).encode())
+        self._content = re.compile(b"[%b]" % re.escape(bytes(self.content_bytes)))
         self._options = csv.reader(
             (),
             delimiter=self.delimiter,
@@ -57,52 +63,44 @@ class Dialect:
             texts = (self._escapes.sub(r"\1\2\2", text) if self._escape in text else text for text in texts)
         return csv.reader(texts, self._options)
 
-    def each_line(self, lines: list[bytes]) -> list[Cells] | None:
-        """The cells of lines without their ends, if every one is a whole, good row."""
+    def each_line(self, lines: list[bytes]) -> list[bytes] | None:
+        """The record of each of these lines, which have no ends, if every one is a whole row."""
         if max(map(len, lines), default=0) > MAX_CELLS:
             return None
         try:
-            texts = (
-                list(map(bytes.decode, lines))
-                if self.encoding == "utf-8"
-                else list(map(bytes.decode, lines, repeat(self.encoding)))
-            )
-            if self._escape or self._padded:
-                rows = list(self.reader(iter(texts)))
-                return rows if len(rows) == len(lines) else None
-            if all(rows := self._plain_cells(texts)):
-                return rows
-            # An unclosed quote runs on into the next of these lines, so that the reader ends too soon.
-            read = self.reader(text for text, row in zip(texts, rows, strict=True) if not row).__next__
-            return [row or read() for row in rows]
-        except (UnicodeError, csv.Error, StopIteration):
+            if self.encoding != "utf-8":
+                lines = [line.decode(self.encoding).encode() for line in lines]
+            records = []
+            for start in range(0, len(lines), _LINES_AT_ONCE):
+                records += self._records(lines[start : start + _LINES_AT_ONCE])
+            # An unclosed quote runs on into the next line.
+            return records if len(records) == len(lines) else None
+        except (UnicodeError, csv.Error):
             return None
 
-    def good_lines(self, lines: list[bytes]) -> list[Cells]:
-        """No cells for a bad line, and its neighbours still go by the batch."""
-        if (rows := self.each_line(lines)) is not None:
-            return rows
+    def _records(self, lines: list[bytes]) -> list[bytes]:
+        arrays = self._can_rewrite and as_arrays(lines, self.delimiter.encode(), self.quote.encode())
+        return arrays or list(map(jsontext.encode, self.reader(map(bytes.decode, lines))))
+
+    def good_lines(self, lines: list[bytes]) -> list[Any]:
+        """None for a bad line, and its neighbours still go by the batch."""
+        if (arrays := self.each_line(lines)) is not None:
+            return arrays
         if len(lines) == 1:
-            return [[]]
+            return [None]
         step = 32 if len(lines) > 32 else 1
         return [row for start in range(0, len(lines), step) for row in self.good_lines(lines[start : start + step])]
 
-    def _plain_cells(self, texts: list[str]) -> list[Any]:
-        """None for a line with several quoted cells, or odd quoting. On the rest, str methods beat the csv module."""
-        delimiter, quote = self.delimiter, self.quote
-        rows: list[Any] = []
-        for text in texts:
-            if quote not in text:
-                rows.append(text.split(delimiter))
-            elif len(parts := text.split(quote, 3)) == 3:
-                cells, rest = parts[0].split(delimiter), parts[2].split(delimiter)
-                is_whole_cell = not cells[-1] and not rest[0]
-                rest[0] = parts[1]
-                cells[-1:] = rest
-                rows.append(cells if is_whole_cell else None)
-            else:
-                rows.append(None)
-        return rows
+    def cells(self, record: bytes) -> Cells | Fault:
+        try:
+            return cells_of(record)
+        except UnicodeDecodeError:
+            return self.bad_text
+
+    def is_blank(self, raw: bytes, record: bytes | Fault) -> bool:
+        if isinstance(record, Fault) or self._content.search(raw):
+            return False
+        return not isinstance(cells := self.cells(record), Fault) and not any(map(str.strip, cells))
 
     def row(self, raw: bytes) -> Cells | Fault:
         """One row, which may hold quoted line breaks."""
@@ -115,3 +113,7 @@ class Dialect:
         except csv.Error:
             return self.bad_quoting
         return rows[0] or [""]
+
+
+def as_record(cells: Cells | Fault) -> bytes | Fault:
+    return cells if isinstance(cells, Fault) else jsontext.encode(cells)

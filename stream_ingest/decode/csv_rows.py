@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate, chain, repeat
+from operator import itemgetter
 from typing import Any, BinaryIO, NamedTuple
 
 from stream_ingest import jsontext
@@ -24,7 +25,7 @@ from stream_ingest.decode.chunks import (
     with_faults,
 )
 from stream_ingest.decode.compression import MAGIC_FIRST_BYTES, Decompressor, recognise
-from stream_ingest.decode.csv_dialect import Cells, Dialect
+from stream_ingest.decode.csv_dialect import LINE_END, Cells, Dialect, as_record
 from stream_ingest.decode.csv_split import Splitter
 from stream_ingest.decode.details import Details
 from stream_ingest.decode.records import Records, header_key
@@ -35,6 +36,7 @@ DELIMITERS = ",;\t|"
 _MAX_HEADER_BYTES = 256 * 1024  # The header is stored with each reject.
 _TITLE_LINES = 20
 _ASCII = bytes(range(128))
+_first = itemgetter(0)
 
 
 class _Header(NamedTuple):
@@ -61,30 +63,32 @@ class CsvDecoder:
         self._has_singles = self._decompressor.accepts_plain and not (
             details.header or details.skip_head or self._transcodes
         )
-        self._odd_starts = MAGIC_FIRST_BYTES | set(BOM[:1] + b"\xfe" + (self._dialect.comment or b""))
+        odd_starts = MAGIC_FIRST_BYTES | set(self._dialect.comment or b"")
+        self._plain_starts = self._dialect.content_bytes - odd_starts
 
     def singles(self, payloads: list[bytes | None]) -> list[Any]:
         if not self._has_singles:
             return [None] * len(payloads)
-        odd, most = self._odd_starts, self._limits.max_bytes
-        # 10 and 13 are the line ends. An empty line stands in for what is not one row, and is dropped below.
-        lines = [
-            line
-            if p
-            and len(p) <= most
-            and (line := p.rstrip(b"\r\n"))
-            and 10 not in line
-            and 13 not in line
-            and (line[0] not in odd or self._is_text(line))
-            else b""
-            for p in payloads
+        plain, most = self._plain_starts, self._limits.max_bytes
+        # An empty line stands in for what is not one row, and is dropped below.
+        lines = [p.rstrip(LINE_END) if p and len(p) <= most else b"" for p in payloads]
+        if b"\n" in (text := b"".join(lines)) or b"\r" in text:
+            lines = [b"" if 10 in line or 13 in line else line for line in lines]
+        records = self._dialect.good_lines(lines)
+        if all(lines) and plain.issuperset(map(_first, lines)):
+            return records
+        return [
+            record if line and (line[0] in plain or (record and self._is_row(line, record))) else None
+            for line, record in zip(lines, records, strict=True)
         ]
-        rows = self._dialect.good_lines(lines)
-        fewest = 1 + self._needs_cells
-        return [row if len(row) >= fewest and (row[0].strip() or not _is_blank(row)) else None for row in rows]
 
-    def _is_text(self, line: bytes) -> bool:
-        return not (recognise(line) or line.startswith((BOM, *UTF16_BOMS)) or line[:1] == self._dialect.comment)
+    def _is_row(self, line: bytes, record: bytes) -> bool:
+        is_text = not (recognise(line) or line.startswith((BOM, *UTF16_BOMS)))
+        return is_text and line[:1] != self._dialect.comment and not self._dialect.is_blank(line, record)
+
+    def parse(self, record: bytes, names: tuple[str, ...]) -> Cells | Fault:
+        """The cells of a record under its header."""
+        return self._checked(self._dialect.cells(record), len(names))
 
     def split(self, payload: bytes, headers: Headers | None) -> Iterator[Records]:
         data = self._decompressor.message(payload)
@@ -122,7 +126,7 @@ class CsvDecoder:
             else:
                 names = tuple(map(header_key, cells))
                 value = self._header_fault(names, [context["header"]]) or value
-        records = with_faults([raw], [self._checked(value, len(names))], context)
+        records = with_faults([raw], [as_record(value)], context)
         records.names = names
         return records
 
@@ -146,30 +150,19 @@ class CsvDecoder:
         header = self._read_header(splitter) if self._details.header else None
         if header:
             splitter.width, splitter.dialect = len(header.names), header.dialect
-        width = splitter.width
         repeats = header.raws if header else ()
+        content, is_blank = self._dialect.content_bytes, self._dialect.is_blank
         while batch := splitter.take():
             raws, rows, lines = batch
-            if not self._all_plain(rows, width) or any(map(raws.__contains__, repeats)):
+            if not content.issuperset(map(_first, raws)) or any(map(raws.__contains__, repeats)):
                 # Files that were joined repeat their header, and spreadsheets save rows of empty cells.
-                kept = [i for i, row in enumerate(rows) if not (_is_blank(row) or raws[i] in repeats)]
-                raws, lines = [raws[i] for i in kept], [lines[i] for i in kept]
-                records = with_faults(raws, [self._checked(rows[i], width) for i in kept], {})
-            else:
-                records = Records(raws, rows)
+                kept = [i for i, raw in enumerate(raws) if not (is_blank(raw, rows[i]) or raw in repeats)]
+                raws, rows, lines = [raws[i] for i in kept], [rows[i] for i in kept], [lines[i] for i in kept]
+            records = with_faults(raws, rows, {})
             if raws:
                 records.lines = lines
                 records.names, records.context = (header.names, header.context) if header else ((), self._context)
                 yield records
-
-    def _all_plain(self, rows: list[Any], width: int) -> bool:
-        try:
-            widths = set(map(len, rows))
-        except TypeError:  # A fault is among them.
-            return False
-        if widths != {width} if width else self._needs_cells and 1 in widths:
-            return False
-        return not any(_is_blank(row) for row in rows if not row[0].strip())
 
     def _checked(self, row: Cells | Fault, width: int) -> Cells | Fault:
         if isinstance(row, Fault) or (len(row) == width if width else len(row) > 1 or not self._needs_cells):
@@ -195,11 +188,11 @@ class CsvDecoder:
         return f"the delimiter seems to be {_shown(likely)}; set format_details.delimiter to it"
 
     def _read_header(self, splitter: Splitter) -> _Header | None:
-        while (batch := splitter.take(1)) and all(map(_is_blank, batch[1])):
+        while (batch := splitter.take(1)) and all(map(self._dialect.is_blank, batch[0], batch[1])):
             pass
         if not batch:
             return None
-        (raw,), (cells,), (line,) = batch
+        (raw,), (record,), (line,) = batch
         if self._header and self._header.raws[0] == raw:
             return self._header
         if len(raw) > _MAX_HEADER_BYTES:
@@ -207,6 +200,8 @@ class CsvDecoder:
         text = raw.decode(self._dialect.encoding, "replace")
         if (dialect := self._dialect.under(text)) is not self._dialect:
             cells = dialect.row(raw)
+        else:
+            cells = record if isinstance(record, Fault) else dialect.cells(record)
         if isinstance(cells, Fault):
             hint = cells is dialect.bad_quoting and self._other_delimiter(text)
             raise BadMessage(malformed(cells.reason, hint, "the header cannot be read") if hint else cells)
@@ -238,10 +233,6 @@ class CsvDecoder:
                     hints.append(f"set format_details.skip_head to {number - 1}")
                 return malformed("the header names none of the transform's columns", "; ".join(hints) or hint)
         return malformed("the header names none of the transform's columns", hint)
-
-
-def _is_blank(row: Cells | Fault) -> bool:
-    return not isinstance(row, Fault) and not any(map(str.strip, row))
 
 
 def _shown(delimiter: str) -> str:

@@ -6,7 +6,7 @@ from itertools import repeat
 from typing import Any
 
 from stream_ingest.decode.chunks import BATCH_ROWS, BOM, Chunks, malformed, too_large
-from stream_ingest.decode.csv_dialect import LINE_END, TOO_WIDE, Cells, Dialect
+from stream_ingest.decode.csv_dialect import LINE_END, TOO_WIDE, Cells, Dialect, as_record
 from stream_ingest.model import BadMessage, Fault
 
 # How far an open quote is followed, which keeps one that never closes from taking all memory.
@@ -21,7 +21,10 @@ _HOLDS_ROWS = malformed(
 
 
 class Splitter:
-    """Gives rows a batch at a time, with their bytes and first lines. Comments are left out."""
+    """Gives rows a batch at a time: their bytes, their records or faults, and their first lines.
+
+    Comments are left out.
+    """
 
     def __init__(self, dialect: Dialect, chunks: Chunks, max_row_bytes: int) -> None:
         self.dialect = dialect
@@ -58,16 +61,16 @@ class Splitter:
         first, quote = self._line, self.dialect.quote.encode()
         lines = list(map(bytes.rstrip, self._lines[self._at : self._at + count], repeat(LINE_END)))
         whole = [b"" if line.count(quote) % 2 else line for line in lines]
-        cells = self.dialect.good_lines(whole)
+        records = self.dialect.good_lines(whole)
         raws, values, numbers = [], list[Any](), []
-        value: Cells | Fault
+        value: bytes | Fault
         while (index := self._line - first) < count:
             if not self._is_row(lines[index]):
                 self._advance(1)
                 continue
             numbers.append(self._line)
-            if whole[index] and cells[index]:
-                raw, value = lines[index], cells[index]
+            if whole[index] and records[index]:
+                raw, value = lines[index], records[index]
                 self._advance(1)
             else:
                 raw, value = self._one_row()
@@ -95,7 +98,7 @@ class Splitter:
             self._lines += block.splitlines(keepends=True)
         return True
 
-    def _one_row(self) -> tuple[bytes, Cells | Fault]:
+    def _one_row(self) -> tuple[bytes, bytes | Fault]:
         raw = self._lines[self._at].rstrip(LINE_END)
         value, count = self.dialect.row(raw), 1
         may_run_on = isinstance(value, Fault) and value is not TOO_WIDE
@@ -106,7 +109,7 @@ class Splitter:
             if isinstance(value, list) and _holds_rows(value, self.dialect.delimiter):
                 value = _HOLDS_ROWS
         self._advance(count)
-        return raw, value
+        return raw, as_record(value)
 
     def _extent(self) -> int:
         """How many lines the row here takes, or 1 if it does not end well."""

@@ -11,9 +11,8 @@ from stream_ingest.model import Fault, Headers
 class Records(msgspec.Struct, gc=False):
     """Consecutive rows of one message or file.
 
-    A record has one of three forms, and the transform compiles a function for each:
-    - `bytes`: one row of JSON text, not yet parsed or checked;
-    - `list[str]`: the cells of a CSV row;
+    A record has one of two forms:
+    - `bytes`: one row of JSON text, or a CSV row's cells as a JSON array, not yet parsed or checked;
     - `dict`: a parsed row, such as Avro or flattened JSON.
     """
 

@@ -1,7 +1,7 @@
 """Rows to a topic: a JSON message each, or unkeyed rows packed as JSON lines."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import compress, groupby
 from typing import Any
 
@@ -27,7 +27,7 @@ class KafkaOutput:
     def __init__(self, table: Table, sender: Sender) -> None:
         assert table.output_topic
         self._table, self._topic, self._sender = table, table.output_topic, sender
-        self._staged = Outgoing([])
+        self._staged = Outgoing([], [])
 
     def vet(self, documents: list[Document]) -> None:
         """A topic takes any columns."""
@@ -37,14 +37,14 @@ class KafkaOutput:
         if self._sender.rules[self._topic].compacted and None in source.keys:
             self._refuse_unkeyed(batch)
         if self._table.rows_per_message == 1:
-            values = jsontext.encode_each(filter(None, batch.rows))
+            values = jsontext.Encoded(filter(None, batch.rows))
             self._stage(batch, values, batch.per_published_row)
-            if max(map(len, values), default=0) + self._most_baggage() <= room:
+            if values.all_within(room - self._most_baggage()):
                 return
         packs = list(self._pack(batch, room))
         self._stage(batch, [value for value, _ in packs], lambda entries: [entries[carrier] for _, carrier in packs])
 
-    def _stage(self, batch: Batch, values: list[Any], pick: Callable[[list[Any]], list[Any]]) -> None:
+    def _stage(self, batch: Batch, values: Iterable[Any], pick: Callable[[list[Any]], list[Any]]) -> None:
         """`pick` takes a list with an entry per carrier to one with an entry per value."""
         if self._table.tombstones == "forward":
             values = [None if value == b"null" else value for value in values]
@@ -98,7 +98,7 @@ class KafkaOutput:
             batch.refuse(indexes[0], whole_fault("load", "LIMIT_EXCEEDED", reason, hint, message))
 
     def unload(self) -> None:
-        self._staged = Outgoing([])
+        self._staged = Outgoing([], [])
 
     def send(self, batch: Batch, records: list[bytes]) -> None:
         self._sender.send(self._topic, self._staged)

@@ -5,9 +5,9 @@ import operator
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, wait
-from itertools import repeat
+from itertools import islice, repeat, starmap
 from typing import Any, NamedTuple
 
 import msgspec
@@ -20,6 +20,7 @@ from stream_ingest.errors import Outage, SetupError
 from stream_ingest.model import Headers
 from stream_ingest.outputs.output import Position
 from stream_ingest.outputs.topics import TopicRules, describe, topic_rules, written_topics
+from stream_ingest.outputs.turns import ANY_PARTITION, Turns
 
 _CALL_SECONDS = 10
 _PATIENCE_SECONDS = 60
@@ -28,10 +29,10 @@ _USE_AT_LEAST_ONCE = 'or set delivery = "at-least-once", under which a crash can
 
 
 class Outgoing(NamedTuple):
-    """Messages, a list per part. Keys and headers go only with timestamps."""
+    """Messages, a list per part. The values may be gone through more than once."""
 
-    values: list[Any]
-    timestamps: list[int] | None = None
+    values: Iterable[Any]
+    timestamps: list[int]  # 0 for the present.
     keys: list[bytes | None] | None = None
     headers: list[Headers | None] | None = None
 
@@ -42,6 +43,7 @@ class Sender:
     def __init__(self, config: Config, transactional_id: str | None) -> None:
         self._config, self._id = config, transactional_id
         self._producer: Producer | None = None
+        self._turns = Turns()
         self._open = False
         self._failures: list[KafkaError] = []
         self.rules: dict[str, TopicRules] = {}
@@ -74,7 +76,7 @@ class Sender:
                 producer.init_transactions(_CALL_SECONDS)
             except KafkaException as error:
                 raise self._explain_refusal(error.args[0]) from error
-        self._producer = producer
+        self._producer, self._turns = producer, Turns()
 
     def _explain_refusal(self, error: KafkaError) -> Exception:
         if error.code() in (KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION):
@@ -101,29 +103,28 @@ class Sender:
 
     def send(self, topic: str, messages: Outgoing) -> None:
         values, timestamps, keys, headers = messages
-        if not values:
+        if not timestamps:
             return
         producer = self._begin()
+        partition = ANY_PARTITION if keys else self._turns.next_partition(producer, topic)
         start, deadline = 0, time.monotonic() + _PATIENCE_SECONDS
         while True:
-            unsent = iter(values[start:])
-            arguments: list[Any] = [repeat(topic), unsent]
-            if timestamps:
-                any_partition, no_callback = repeat(-1), repeat(None)
-                arguments += (keys[start:] if keys else repeat(None), any_partition, no_callback, no_callback)
-                arguments += (timestamps[start:], headers[start:]) if headers else (timestamps[start:],)
+            unsent, nothing = iter(timestamps), repeat(None)
+            arguments = [repeat(topic), values, keys or nothing, repeat(partition), nothing, nothing, unsent]
+            calls = zip(*arguments, *filter(None, [headers]), strict=False)
             try:
-                deque(map(producer.produce, *arguments), 0)  # Positional, and looped in C, for speed.
+                # Positional, and looped in C, for speed.
+                deque(starmap(producer.produce, islice(calls, start, None) if start else calls), 0)
                 break
             except BufferError:
-                start = len(values) - operator.length_hint(unsent) - 1
+                start = len(timestamps) - operator.length_hint(unsent) - 1
                 producer.poll(0.005)
                 if time.monotonic() > deadline:
                     raise Outage("broker", f"{topic} took no messages for {_PATIENCE_SECONDS} s") from None
         producer.poll(0)
 
     def send_rejects(self, records: list[bytes]) -> None:
-        self.send(self._config.rejects.topic, Outgoing(records))
+        self.send(self._config.rejects.topic, Outgoing(records, [0] * len(records)))
 
     def commit(self, positions: Sequence[Position] = (), consumer: Consumer | None = None, member: Any = None) -> None:
         """`member` is the consumer's group metadata from when it still surely owned these partitions."""

@@ -27,7 +27,7 @@ _is_time = lru_cache(16)(re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", r
 
 def encode_for_topic(rejects: list[Reject], max_bytes: int, store: Store) -> list[bytes]:
     """One value per reject. One above `max_bytes` is put in the store first, and its value points there."""
-    values = jsontext.encode_each(rejects)
+    values = list(jsontext.Encoded(rejects))
     if max(map(len, values), default=0) <= max_bytes:
         return values
 

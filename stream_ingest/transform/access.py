@@ -1,32 +1,23 @@
-"""How generated code gets at the fields of a record, for each form of record.
+"""How generated code gets at the fields of a parsed record: a dict, or the cells of a CSV row."""
 
-Code for a learned JSON shape or a fixed CSV width may decline a record. The general form then reads it.
-"""
-
-import functools
-import operator
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import chain
 from types import NoneType
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-import msgspec
-
-from stream_ingest import jsontext
 from stream_ingest.decode.records import header_key
-from stream_ingest.transform.document import Column, Path
-from stream_ingest.transform.shape import Shape, Wanted
+from stream_ingest.transform.document import Column, DataType, Path
 from stream_ingest.transform.source import Source
 
 Kinds: TypeAlias = frozenset[type] | None  # The classes a value can have; None where that is not known.
-
-_DECLINE = ("declined.append(len(rows))", "append(None)", "continue")
-_SCALARS = frozenset({str, int, bool, jsontext.Number, NoneType})
 
 
 class Value(NamedTuple):
     code: str
     kinds: Kinds = None
     is_plain: bool = False  # The decoder has checked it against its column's Plain.
+    texts: frozenset[str] = frozenset()  # If any, the only texts that it can be.
 
 
 MISSING = Value("None", frozenset({NoneType}))
@@ -76,118 +67,53 @@ class Access:
         return Value(f"({parent}.get({str(step)!r}) if type({parent}) is dict else {other})")
 
 
-class _Field(NamedTuple):
-    attribute: str
-    kinds: Kinds
-    struct: type | None = None
-    is_plain: bool = False
-
-
-class ShapedAccess(Access):
-    """Reads JSON text through a decoder for one shape."""
-
-    def __init__(self, shape: Shape, wanted: Wanted, max_depth: int) -> None:
-        super().__init__()
-        self._max_depth = max_depth
-        self._fields: dict[Path, _Field] = {}
-        self._may_nest = max_depth < 8  # Whether a row that fits the decoder can still be too deep.
-        self._root = self._struct(shape, wanted, ())
-
-    def _struct(self, shape: Shape, wanted: Wanted, path: Path) -> type:
-        fields: list[Any] = []
-        for number, (key, field) in enumerate(shape.fields.items()):
-            annotation = self._annotation(field, wanted.inside(key), (*path, key), f"f{number}")
-            optional = NoneType in field.kinds
-            fields.append((f"f{number}", annotation, None) if optional else (f"f{number}", annotation))
-        names = {f"f{number}": key for number, key in enumerate(shape.fields)}
-        # Unknown keys are refused because msgspec checks neither the UTF-8 nor the depth of what it skips.
-        return msgspec.defstruct("Shaped", fields, rename=names, kw_only=True, forbid_unknown_fields=True, gc=False)
-
-    def _annotation(self, shape: Shape, wanted: Wanted, path: Path, attribute: str) -> Any:
-        kinds, struct = set(shape.kinds), None
-        if wanted.is_walked and kinds - _SCALARS == {dict}:
-            struct = self._struct(shape, wanted, path)
-            kinds = kinds - {dict} | {struct}
-        elif not kinds <= _SCALARS or (jsontext.Number in kinds and wanted.exact):
-            self._fields[path] = _Field(attribute, None)
-            self._may_nest = True
-            return Any
-        if jsontext.Number in kinds:
-            kinds = kinds - {jsontext.Number} - (set() if wanted.integers else {int}) | {float}
-        plain = None if shape.strays else wanted.plain
-        self._fields[path] = _Field(attribute, frozenset(kinds), struct, bool(plain))
-        annotations: dict[type, Any] = {plain.kind: plain.annotation} if plain else {}
-        if shape.texts:
-            annotations[str] = Literal[tuple(shape.texts)]
-        return functools.reduce(operator.or_, [annotations.get(kind, kind) for kind in kinds])
-
-    def open(self, source: Source) -> None:
-        super().open(source)
-        decode: Any = msgspec.json.Decoder(self._root, float_hook=jsontext.Number).decode
-        with source.block("try"):
-            source.add(f"fields = {source.bind(decode, 'decode')}(record)")
-        with source.block("except (ValueError, RecursionError)"):
-            source.add(*_DECLINE)
-        if self._may_nest:
-            with source.block(f"if {source.bind(jsontext.too_deep, 'too_deep')}(record, {self._max_depth})"):
-                source.add(*_DECLINE)
-
-    def at(self, path: Path) -> Value:
-        if len(path) == 1:
-            field = self._fields.get(path)
-            return Value(f"fields.{field.attribute}", field.kinds, field.is_plain) if field else MISSING
-        above = self.at(path[:-1])
-        if above.kinds is None:
-            return self._step(path)
-        if not (field := self._fields.get(path)):
-            return MISSING
-        parent = self._parent(path[:-1])
-        if len(above.kinds) == 1:
-            return Value(f"{parent}.{field.attribute}", field.kinds, field.is_plain)
-        struct = self.source.bind(self._fields[path[:-1]].struct, "Shaped")
-        code = f"({parent}.{field.attribute} if type({parent}) is {struct} else None)"
-        return Value(code, field.kinds and field.kinds | {NoneType}, field.is_plain)
-
-
 class CellAccess(Access):
-    """Reads CSV rows: those of one width, or of any where `width` is None."""
+    """Reads CSV rows that are lists of texts."""
 
-    def __init__(self, names: tuple[str, ...], width: int | None) -> None:
+    def __init__(self, names: tuple[str, ...]) -> None:
         super().__init__()
-        self._names, self._width = names, width
+        self._names = names
         self._indexes = {name: index for index, name in enumerate(names)}
 
     def open(self, source: Source) -> None:
         super().open(source)
-        if self._width is None:
-            source.add("width = len(record)")
-        else:
-            with source.block(f"if len(record) != {self._width}"):
-                source.add(*_DECLINE)
+        source.add("width = len(record)")
 
     def of_column(self, column: Column) -> list[Value]:
-        return super().of_column(column) if column.index is None else [self._cell(column.index)]
+        return [self._cell(index) for index in self._sources(column) if index is not None]
 
     def at(self, path: Path) -> Value:
         index = self._index(path)
         return MISSING if index is None else self._cell(index)
 
     def unread(self, columns: Collection[Column], paths: Collection[Path]) -> Value:
-        taken = {column.index for column in columns} | {self._index(path) for path in paths}
-        return Value(f"{self.source.bind(_unread_cells(self._names, taken), 'unread')}(record)")
+        return Value(f"{self._unread_cells(columns, paths)}(record)")
+
+    def sole_readers(self, columns: Collection[Column], expression_inputs: Collection[Path]) -> dict[int, DataType]:
+        """By index, the cells that one column takes as its only source, and nothing else reads."""
+        sources = [(self._sources(column), column.datatype) for column in columns]
+        readers = Counter(chain(map(self._index, expression_inputs), *(indexes for indexes, _ in sources)))
+        only = ((indexes[0], datatype) for indexes, datatype in sources if len(indexes) == 1)
+        return {index: datatype for index, datatype in only if index is not None and readers[index] == 1}
+
+    def _sources(self, column: Column) -> list[int | None]:
+        return list(map(self._index, column.paths)) if column.index is None else [column.index]
 
     def _index(self, path: Path) -> int | None:
         return self._indexes.get(header_key(str(path[0]))) if len(path) == 1 else None
 
     def _cell(self, index: int) -> Value:
-        if self._width is None:
-            return Value(f"(record[{index}] if width > {index} else None)", frozenset({str, NoneType}))
-        return Value(f"record[{index}]", frozenset({str})) if index < self._width else MISSING
+        return Value(f"(record[{index}] if width > {index} else None)", frozenset({str, NoneType}))
 
+    def _unread_cells(self, columns: Collection[Column], paths: Collection[Path]) -> str:
+        """The name of a function from a row's cells to a dict of those that nothing reads."""
+        names, taken = self._names, {column.index for column in columns} | set(map(self._index, paths))
 
-def _unread_cells(names: tuple[str, ...], taken: Collection[int | None]) -> Callable[[list[str]], dict[str, str]]:
-    return lambda cells: {
-        names[index] if index < len(names) else str(index): cell
-        for index, cell in enumerate(cells)
-        if index not in taken
-    }
+        def unread(cells: Sequence[str | None]) -> dict[str, str]:
+            return {
+                names[index] if index < len(names) else str(index): cell
+                for index, cell in enumerate(cells)
+                if index not in taken and cell is not None
+            }
+
+        return self.source.bind(unread, "unread")

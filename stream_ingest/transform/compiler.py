@@ -21,6 +21,7 @@ Failures: TypeAlias = tuple[tuple[int, Any, BadValue], ...]  # Column position, 
 Doubts: TypeAlias = dict[int, Failures | Exception]
 Compiled: TypeAlias = Callable[[Any, dict[int, Any], str, str], tuple[list[Row], Doubts, list[int]]]
 
+_HAS_NEWEST = "has_newest = newest != '~'"
 _CALCULATION_ERRORS = (BadValue, ArithmeticError, TypeError, ValueError, LookupError)
 
 
@@ -32,13 +33,15 @@ def compile_screen(plan: Plan) -> Callable[[list[Row], str, str], list[int]]:
     """For use after SQL: a function that gives the indexes of the rows that need a verdict."""
     source = Source()
     with source.block("def screen(rows, oldest, newest)"):
+        source.add(_HAS_NEWEST)
         source.add(f"return [index for index, row in enumerate(rows) if {' or '.join(_suspicions(plan, 'row.')) or 0}]")
     return source.build("screen", plan.document.name)
 
 
 def _suspicions(plan: Plan, prefix: str) -> list[str]:
     missing = [f"{prefix}c{position} is None" for position in plan.required]
-    return missing + ([] if plan.primary is None else [f"not oldest <= {prefix}c{plan.primary} <= newest"])
+    primary = f"{prefix}c{plan.primary}"
+    return missing + ([] if plan.primary is None else [f"{primary} < oldest", f"has_newest and {primary} > newest"])
 
 
 def _as_bad_value(error: Exception) -> BadValue:
@@ -51,7 +54,7 @@ class _Writer:
     def __init__(self, plan: Plan, access: Access) -> None:
         self.plan, self.access = plan, access
         self.source = Source()
-        self.shortcuts = Shortcuts(self.source)
+        self.shortcuts = Shortcuts(self.source, plan.last_seconds)
         # A value that needs no work goes straight into the row, unless other code reads it.
         self._cells = [f"c{position}" for position in range(len(plan.columns))]
         self._variables = set(plan.required) | plan.calculation_inputs()
@@ -60,7 +63,8 @@ class _Writer:
         source, columns = self.source, list(enumerate(self.plan.columns))
         source.add(f"BadValue = {source.bind(BadValue)}")
         with source.block("def transform(records, automatic, oldest, newest)"):
-            source.add("rows, doubts, declined, bad = [], {}, [], ()", "append = rows.append")
+            source.add(_HAS_NEWEST)
+            source.add("rows, doubts, declined, bad = [], {}, [], ()", *self.shortcuts.opening())
             for position, column in columns:
                 if column.automatic:
                     self._convert(position, Value(f"automatic[{position}]"))
@@ -77,7 +81,7 @@ class _Writer:
                             self._calculate(position)
                     self._append_row()
                 with source.block("except Exception as error"):
-                    source.add("doubts[len(rows)] = error", "append(None)")
+                    source.add("doubts[len(rows)] = error", "rows.append(None)")
             source.add("return rows, doubts, declined")
         return source.build("transform", self.plan.document.name)
 
@@ -133,6 +137,6 @@ class _Writer:
         row = f"{source.bind(plan.row_type, 'Row')}({', '.join(self._cells[position] for position in plan.published)})"
         # SQL may still fill or change any column, so such rows are screened after it.
         with source.block(f"if {' or '.join(['bad', *([] if plan.document.sql else _suspicions(plan, ''))])}"):
-            source.add("doubts[len(rows)] = bad", f"append({full})")
+            source.add("doubts[len(rows)] = bad", f"rows.append({full})")
         with source.block("else"):
-            source.add(f"append({full if plan.document.sql else row})")
+            source.add(f"rows.append({full if plan.document.sql else row})")

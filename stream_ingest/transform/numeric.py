@@ -110,7 +110,7 @@ def double(value: Any) -> float:
         try:
             result = float(value)
             if result - result == 0.0:  # False for NaN and the infinities.
-                return result
+                return result if result or value != "-0" else 0.0  # As JSON's integer -0 is read.
         except (ValueError, OverflowError):
             pass
     number = exact(value)

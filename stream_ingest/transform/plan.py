@@ -9,9 +9,9 @@ import msgspec
 
 from stream_ingest.errors import SetupError, suggest
 from stream_ingest.model import Row
-from stream_ingest.transform import values
+from stream_ingest.transform import times, values
 from stream_ingest.transform.automatic import AUTOMATIC
-from stream_ingest.transform.document import Document, Path
+from stream_ingest.transform.document import TIME_TYPES, Document, Path
 from stream_ingest.transform.shape import Wanted
 from stream_ingest.transform.shortcuts import null_integers, plain, takes_floats
 
@@ -25,13 +25,18 @@ class Plan:
         self.document, self.now = document, now
         self.columns = document.columns
         self.readers: dict[int, Callable[[Any], Any]] = {}
+        self.last_seconds = {
+            position: times.LastSecond()
+            for position, column in enumerate(self.columns)
+            if column.datatype.type in TIME_TYPES and not column.datatype.limits
+        }
         self.expressions: dict[int, Expression] = {}
         self.scripts: dict[int, Script] = {}
         self._positions = {column.name: position for position, column in enumerate(self.columns)}
         self._problems: list[str] = []
         for position, column in enumerate(self.columns):
             with self._blaming(column.name):
-                self.readers[position] = values.reader(column.datatype, now)
+                self.readers[position] = values.reader(column.datatype, now, self.last_seconds.get(position))
             with self._blaming(column.name):
                 self._prepare_source(position)
         if self._problems:
@@ -43,7 +48,7 @@ class Plan:
         # Suppressed columns too, for the steps that still need them.
         everything = list(range(len(self.columns)))
         self.full_type = self.row_type if self.published == everything else self._struct(everything)
-        self.input_paths = [path for column in self.columns for path in column.paths] + self._expression_inputs()
+        self.input_paths = [path for column in self.columns for path in column.paths] + self.expression_inputs()
 
     @contextlib.contextmanager
     def _blaming(self, name: str) -> Iterator[None]:
@@ -99,7 +104,7 @@ class Plan:
         )
         return {*named, *(position for script in self.scripts.values() for position in script.reads)}
 
-    def _expression_inputs(self) -> list[Path]:
+    def expression_inputs(self) -> list[Path]:
         return [
             path
             for position, expression in self.expressions.items()
@@ -120,6 +125,6 @@ class Plan:
                     bool(null_integers(column.datatype)),
                     plain(column.datatype),
                 )
-        for path in self._expression_inputs():
+        for path in self.expression_inputs():
             wanted.add(path, exact=True, integers=True)
         return wanted

@@ -13,7 +13,7 @@ from stream_ingest.transform.document import Path
 from stream_ingest.transform.loader import UNSAFE_NAME
 
 _MAX_DEPTH = 4
-_MAX_TEXTS, _MAX_TEXT_LENGTH = 12, 64
+MAX_TEXTS, MAX_TEXT_LENGTH = 12, 64
 _COMPILES_WITH_NEW_TEXTS = 2  # A field that keeps bringing new ones, such as a date, is not worth another.
 _MAX_UNREAD_KEYS = 1000  # Keys that are really data, such as user ids, would otherwise grow it without end.
 
@@ -52,7 +52,7 @@ class Shape:
         if wanted.plain and not self.strays and wanted.plain.excludes(value):
             changed = self.strays = True
         if isinstance(value, str) and self.texts is not None and value not in self.texts:
-            has_room = len(self.texts) < _MAX_TEXTS and len(value) <= _MAX_TEXT_LENGTH
+            has_room = len(self.texts) < MAX_TEXTS and len(value) <= MAX_TEXT_LENGTH
             self.texts = self.texts | {value} if has_room and self._compiled < _COMPILES_WITH_NEW_TEXTS else None
             changed = True
         self.kinds.add(value.__class__)

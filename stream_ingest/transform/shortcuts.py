@@ -5,7 +5,7 @@ A type's meaning lives in its reader. This code only avoids the call where the a
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import NoneType
 from typing import Any
 
@@ -15,6 +15,7 @@ from stream_ingest.transform.document import INTEGER_RANGES, DataType
 from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.shape import Plain
 from stream_ingest.transform.source import Source
+from stream_ingest.transform.times import LastSecond
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _FRACTIONAL = re.compile(r"-?[0-9]+[.eE][-+.eE0-9]+")
@@ -52,9 +53,20 @@ def _null_texts(datatype: DataType) -> list[str]:
 
 
 class Shortcuts:
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, last_seconds: dict[int, LastSecond]) -> None:
+        self._source, self._last_seconds = source, last_seconds
         self._answers: dict[str, dict[str, Any]] = {}
+
+    def opening(self) -> list[str]:
+        """Lines for the start of the function."""
+        return [line for position in self._last_seconds for line in self._recall(position)]
+
+    def _recall(self, position: int) -> tuple[str, str]:
+        last = self._source.bind(self._last_seconds[position], "last_second")
+        return (
+            f"head{position}, second{position}, rests{position} = {last}.of_texts",
+            f"start{position}, counted{position}, endings{position} = {last}.of_counts",
+        )
 
     def conversion(self, value: Value, position: int, datatype: DataType, read: Callable[[Any], Any]) -> list[str]:
         """The lines, if any, that convert the column's variable in place. A failure makes it None and adds to `bad`."""
@@ -67,6 +79,10 @@ class Shortcuts:
             f"    {name} = None",
         ]
         cases = {} if datatype.limits else self._cases(name, kinds, datatype, read, call)
+        if position in self._last_seconds:
+            cases = self._time_cases(position, call) | cases
+        elif value.texts and str in cases:
+            cases[str] = self._few_texts(name, value.texts, read, call)
         if value.is_plain:
             cases[str if datatype.type == "string" else int] = []
         cases = {kind: lines for kind, lines in cases.items() if kinds is None or kind in kinds}
@@ -115,6 +131,27 @@ class Shortcuts:
         cases[NoneType] = [] if empty == "None" else [f"{name} = {empty}"]
         return cases
 
+    def _time_cases(self, position: int, call: list[str]) -> dict[type, list[str]]:
+        name, last = f"c{position}", self._last_seconds[position]
+        recall_texts, recall_counts = self._recall(position)
+        ending = f"(ending := rests{position}.get(rest := {name}.removeprefix(head{position})))"
+        same_second = f"{ending} and (rest is not {name} or not head{position})"
+        texts = _chain([(same_second, [f"{name} = second{position} + ending"]), ("", [*call, recall_texts])])
+        if not last.counts_per_second:
+            return {str: texts}
+        same_second = f"0 <= (part := {name} - start{position}) < {last.counts_per_second}"
+        index = "part" if last.counts_per_ending == 1 else f"part // {last.counts_per_ending}"
+        look_up = f"{name} = counted{position} + endings{position}[{index}]"
+        return {int: _chain([(same_second, [look_up]), ("", [*call, recall_counts])]), str: texts}
+
+    def _few_texts(self, name: str, texts: frozenset[str], read: Callable[[Any], Any], call: list[str]) -> list[str]:
+        answers = _answers(texts, read)
+        if answers == {text: text for text in texts}:
+            return []
+        known = self._source.bind(answers, "known")
+        look_up = [f"{name} = {known}[{name}]"]
+        return look_up if len(answers) == len(texts) else _chain([(f"{name} in {known}", look_up), ("", call)])
+
     def _among(self, name: str, values: list[Any]) -> str:
         if len(values) > 3:
             return f"{name} in {self._source.bind(frozenset(values), 'nulls')}"
@@ -124,12 +161,18 @@ class Shortcuts:
         """The branch that looks up the reader's answers for common texts and for every null value."""
         key = repr(datatype)
         if key not in self._answers:
-            answers = self._answers[key] = {}
-            for text in ("", *datatype.null_values, *_COMMON_TEXTS[datatype.type]):
-                with contextlib.suppress(BadValue):
-                    answers[text] = read(text)
+            self._answers[key] = _answers(("", *datatype.null_values, *_COMMON_TEXTS[datatype.type]), read)
         known = self._source.bind(self._answers[key], "known")
         return f"{name} in {known}", [f"{name} = {known}[{name}]"]
+
+
+def _answers(texts: Iterable[str], read: Callable[[Any], Any]) -> dict[str, Any]:
+    """For those that the reader takes."""
+    answers = {}
+    for text in texts:
+        with contextlib.suppress(BadValue):
+            answers[text] = read(text)
+    return answers
 
 
 def _chain(branches: list[tuple[str, list[str]]]) -> list[str]:

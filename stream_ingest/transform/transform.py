@@ -12,7 +12,7 @@ from stream_ingest.transform.compiler import Doubts, Failures, compile_screen
 from stream_ingest.transform.document import Document
 from stream_ingest.transform.plan import Plan
 from stream_ingest.transform.problems import BadValue
-from stream_ingest.transform.variants import Variants
+from stream_ingest.transform.variants import CellParser, Variants
 from stream_ingest.transform.verdict import Judge, unhandled
 
 
@@ -36,10 +36,17 @@ class Results(NamedTuple):
 
 
 class Transform:
-    def __init__(self, document: Document, now: Callable[[], float], max_depth: int, library: SqlLibrary) -> None:
+    def __init__(
+        self,
+        document: Document,
+        now: Callable[[], float],
+        max_depth: int,
+        library: SqlLibrary,
+        parse_cells: CellParser | None = None,
+    ) -> None:
         self.document = document
         self._plan = plan = Plan(document, now)
-        self._variants = Variants(plan, max_depth)
+        self._variants = Variants(plan, max_depth, parse_cells)
         self._judge = Judge(plan)
         self._automatic = [(position, column) for position, column in enumerate(plan.columns) if column.automatic]
         self._published = operator.attrgetter(*(f"c{position}" for position in plan.published), "__class__")

@@ -29,7 +29,7 @@ _EMPTY |= dict.fromkeys(TIME_TYPES, times.EPOCH)
 _NOT_FINITE = frozenset({"NaN", "nan", "Infinity", "-Infinity", "inf", "-inf", "Inf", "+Inf", "-Inf"})
 
 
-def reader(datatype: DataType, now: Clock) -> Reader:
+def reader(datatype: DataType, now: Clock, last_second: times.LastSecond | None = None) -> Reader:
     """From a source value to the row's value or None. It raises BadValue; building it raises SetupError."""
     convert = _converter(datatype, now)
     check = _own_check(datatype, now)
@@ -37,7 +37,7 @@ def reader(datatype: DataType, now: Clock) -> Reader:
     if datatype.type in TIME_TYPES and not any(_accepts(convert, text) for text in datatype.null_values):
         # No null value is also a time, so a time that is recognised at once needs no test for null.
         is_null = _with_nulls(datatype, lambda _: False, True)
-        read = times.reader(datatype, is_null, default)
+        read = times.reader(datatype, is_null, default, last_second)
     else:
         read = _with_nulls(datatype, convert, default)
     if check is None:

@@ -1,7 +1,7 @@
 """Turns what the consumer returns into lists per partition, with no Python call per message."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -17,16 +17,16 @@ _TARGET_BYTES = 4 * 2**20
 _second = operator.itemgetter(1)
 
 
-def sort_out(polled: list[Message]) -> Iterator[Messages | Message]:
+def sort_out(polled: list[Message], only_topic: str | None = None) -> Iterator[Messages | Message]:
     """Runs of one partition's messages, and error events, in an order that keeps each partition's own."""
     if not any(map(Message.error, polled)):
-        yield from _by_partition(polled)
+        yield from map(_columns, _partition_runs(polled, only_topic).values())
         return
     # Reaching a partition's end is an event too, so events are common. Each waits for the messages before it.
     waiting: dict[tuple[Any, Any], list[Message]] = {}
     for error, run in groupby(polled, lambda message: message.error() is not None):
         if not error:
-            for place, messages in _partition_runs(list(run)).items():
+            for place, messages in _partition_runs(list(run), only_topic).items():
                 waiting.setdefault(place, []).extend(messages)
             continue
         for event in run:
@@ -36,13 +36,11 @@ def sort_out(polled: list[Message]) -> Iterator[Messages | Message]:
     yield from map(_columns, waiting.values())
 
 
-def _by_partition(polled: list[Message]) -> Iterator[Messages]:
-    return map(_columns, _partition_runs(polled).values())
-
-
-def _partition_runs(polled: list[Message]) -> dict[tuple[Any, Any], list[Message]]:
+def _partition_runs(polled: list[Message], only_topic: str | None) -> dict[tuple[Any, Any], list[Message]]:
     runs: dict[tuple[Any, Any], list[Message]] = {}
-    for topic, of_topic in groupby(polled, Message.topic):
+    topics: Iterable[tuple[Any, Iterable[Message]]]
+    topics = [(only_topic, polled)] if only_topic else groupby(polled, Message.topic)
+    for topic, of_topic in topics:
         for partition, run in groupby(of_topic, Message.partition):
             runs.setdefault((topic, partition), []).extend(run)
     return runs

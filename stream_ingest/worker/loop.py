@@ -31,6 +31,8 @@ class Loop:
     def __init__(self, services: Services, history: History, routes: list[Route], span: Span) -> None:
         config = services.config
         self._sender, self._routes = services.sender, routes
+        self._topics = sorted({topic for route in routes for topic in route.table.topics})
+        self._only_topic = self._topics[0] if len(self._topics) == 1 and not self._topics[0].startswith("^") else None
         self._interval = config.commit_ms / 1000
         self._commit_at = 0.0
         self._appetite = Appetite(span.max_rows_per_second)
@@ -50,7 +52,7 @@ class Loop:
 
     def subscribe(self) -> None:
         self.consumer.subscribe(
-            sorted({topic for route in self._routes for topic in route.table.topics}),
+            self._topics,
             on_assign=self._callback(self.assignment.gain),
             on_revoke=self._callback(self._on_revoke),
             on_lost=self._callback(self._on_lost),
@@ -97,7 +99,7 @@ class Loop:
     def _handle(self, polled: list[Message]) -> int:
         started, rows, count, size = time.perf_counter(), 0, 0, 0
         self._note_membership()
-        for item in sort_out(polled):
+        for item in sort_out(polled, self._only_topic):
             if not isinstance(item, Messages):
                 self._on_event(item)
             elif lane := self.assignment.lanes.get((item.topic, item.partition)):

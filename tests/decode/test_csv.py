@@ -72,7 +72,7 @@ def test_one_row_a_message_is_read_like_any_other(ingest):
     assert [row["s"] for row in outcome.rows] == ["a", "b,c", "d", "f\ng", "h", "i", "k"]
     assert outcome.raws == [b'3,"open', b"9;j", b"11,\xff"]
     assert 'seems to be ";"' in outcome.rejects[1].errors[0].hint
-    assert table.reader.decoder.singles(payloads)[:4] == [["1", "a"], ["2", "b,c"], None, ["4", "d"]]
+    assert list(map(bool, table.reader.decoder.singles(payloads)[:4])) == [True, True, False, True]
 
 
 def test_every_format_detail_applies(ingest):
@@ -132,16 +132,21 @@ def test_whatever_the_csv_module_writes_is_read_back(headed, seed):
     assert headed(delimiter=",;"[seed % 2]).both(text.getvalue().encode()) == (rows, [])
 
 
-def test_the_quick_reading_of_quotes_agrees_with_the_csv_module(ingest):
-    decoder, rng = ingest("csv", BY_INDEX).reader.decoder, random.Random(0)
+@pytest.mark.parametrize(("delimiter", "quote"), [(",", '"'), ("\t", '"'), (";", "'"), ("t", '"'), ('"', "'")])
+def test_the_quick_reading_of_quotes_agrees_with_the_csv_module(ingest, delimiter, quote):
+    details = {"delimiter": delimiter, "quote": quote}
+    decoder, rng = ingest("csv", BY_INDEX[:1], format_details=details).reader.decoder, random.Random(0)
+    spelling = str.maketrans({",": delimiter, "Q": quote})
 
     def cells(line):
         try:
-            return next(csv.reader([line], strict=True))
+            return next(csv.reader([line], delimiter=delimiter, quotechar=quote, strict=True))
         except csv.Error:
             return None
 
-    pieces = ["a", "é", ",", ",", '"', '""', ',"b,c",', ',"",', ',"""",', "\0"]
+    pieces = ["a", "é", ",", ",", "Q", "QQ", ",Qb,cQ,", ",QQ,", ",QQQQ,", "Q,Q", "\0", "\\", "\t", '"', "\\u0041"]
     for _ in range(3000):
-        lines = ["1," + "".join(rng.choices(pieces, k=rng.randrange(5))) for _ in range(rng.randrange(1, 4))]
-        assert decoder.singles([line.encode() for line in lines]) == list(map(cells, lines))
+        frames = rng.choices(["1,{}", "Q1{}Q", "Q1Q,{}"], k=rng.randrange(1, 4))
+        lines = [frame.format("".join(rng.choices(pieces, k=rng.randrange(5)))).translate(spelling) for frame in frames]
+        records = decoder.singles([line.encode() for line in lines])
+        assert [record and decoder.parse(record, ()) for record in records] == list(map(cells, lines))

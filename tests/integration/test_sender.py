@@ -20,13 +20,13 @@ def test_a_producer_whose_call_never_returns_is_replaced_and_its_rows_aborted(de
     sender = sending.Sender(load_config(deployment.configure(document({"id": "int8"})).config_file), deployment.group)
     sender.connect()
     sender._producer = Hanging(sender._producer)
-    sender.send(deployment.output_topic, sending.Outgoing([b"abandoned"]))
+    sender.send(deployment.output_topic, sending.Outgoing([b"abandoned"], [0]))
     sender._producer.flush()
     with monkeypatch.context() as hurried, pytest.raises(Outage, match="no answer"):
         hurried.setattr(sending, "_CALL_SECONDS", 0)
         sender.commit()
     released.set()
     sender.connect()
-    sender.send(deployment.output_topic, sending.Outgoing([b"kept"]))
+    sender.send(deployment.output_topic, sending.Outgoing([b"kept"], [0]))
     sender.commit()
     assert [message.value() for message in kafka.read(deployment.output_topic)] == [b"kept"]

@@ -1,5 +1,6 @@
 """Generated code, in each of its forms, against a plain interpreter."""
 
+import functools
 import json
 import random
 import traceback
@@ -80,10 +81,10 @@ def compiled(transform, records, names=()):
         yield (faults[index].code if row is None else jsontext.encode(row)), columns
 
 
-def load(fields):
+def load(fields, parse_cells=None):
     loaded, problems = parse_document(fields, "test.json")
     assert not problems
-    return loaded, Transform(loaded, lambda: NOW, MAX_DEPTH, SqlLibrary())
+    return loaded, Transform(loaded, lambda: NOW, MAX_DEPTH, SqlLibrary(), parse_cells)
 
 
 def random_document(chance, nested=True):
@@ -144,14 +145,55 @@ def test_json_gives_the_same_rows_whatever_shape_was_learned(monkeypatch):
     assert len(parsed) < total * 0.9, "the shaped code was hardly used"
 
 
-def test_csv_cells_give_the_same_rows_at_any_width():
-    cells = [json.loads(text) if text[:1] == b'"' else text.decode() for text in SCALARS[:-2]]
-    for seed in range(100):
+def test_csv_cells_give_the_same_rows_whatever_shape_was_learned(monkeypatch):
+    monkeypatch.setattr(variants, "WORTH_COMPILING", 1)
+    odd = [json.loads(text) if text[:1] == b'"' else text.decode() for text in SCALARS[:-2]]
+    odd += ["nan", "inf", "-Infinity", "1.0000000000000000001", "1e-400", "+1", "01", "TRUE"]
+    parsed, total = [], 0
+    for seed in range(150):
         chance = random.Random(seed)
-        loaded, transform = load(random_document(chance, nested=False))
-        names = tuple(chance.sample(KEYS, 5))
-        records = [chance.choices(cells, k=chance.choice((5, 5, 5, 5, 3))) for _ in range(chance.choice((3, 30)))]
-        assert list(compiled(transform, records, names)) == [interpret(loaded, r, names) for r in records], seed
+        usual = [
+            lambda chance=chance: str(chance.randrange(100)),
+            lambda chance=chance: str(chance.randrange(999) / 8),
+            lambda chance=chance: f"text {chance.random()}",
+            functools.partial(chance.choice, chance.sample(odd, 3)),
+        ]
+        loaded, transform = load(
+            random_document(chance, nested=False), lambda record, _: parsed.append(1) or json.loads(record)
+        )
+        names, makers = tuple(chance.sample(KEYS, 5)), chance.choices(usual, k=5)
+        for oddness in (0, 0.02, 0.3, 0.1):
+            rows = [[chance.choice(odd) if chance.random() < oddness else make() for make in makers] for _ in range(40)]
+            rows = [row[: 3 if chance.random() < oddness else 5] for row in rows]
+            expected = [interpret(loaded, row, names) for row in rows]
+            assert list(compiled(transform, list(map(jsontext.encode, rows)), names)) == expected, seed
+            total += len(rows)
+    assert len(parsed) < total * 0.7, "the shaped code was hardly used"
+
+
+@pytest.mark.parametrize("resolution", ["s", "ms", "us"])
+@pytest.mark.parametrize(
+    ("datatype", "write"),
+    [
+        ({"type": "epoch", "format": "ms"}, lambda ms: ms),
+        ({"type": "epoch", "format": "ms"}, lambda ms: str(ms % 3000)),
+        ({"type": "epoch", "format": "cs"}, lambda ms: str(ms // 10)),
+        ({"type": "epoch", "format": "s"}, lambda ms: ms // 1000 if ms % 2 else str(ms // 1000)),
+        ({"type": "epoch", "format": "us"}, lambda ms: -ms * 1000),
+        ({"type": "datetime"}, lambda ms: f"2025-06-15T15:06:{ms // 1000 % 60:02}.{ms % 1000:03}Z"),
+        ({"type": "datetime"}, lambda ms: f"2025-06-15 15:06:{ms // 1000 % 60:02}" + ("", ".5", ".5+02:00")[ms % 3]),
+    ],
+)
+def test_times_in_the_last_second_seen_are_read_as_any_others(datatype, write, resolution):
+    loaded, transform = load(document({"a": datatype | {"resolution": resolution, "null_values": ["-"]}}))
+    chance, moment = random.Random(1), 1_750_000_000_000
+    for _ in range(4):
+        values = [write(moment := moment + chance.choice((0, 0, 125, 125, 250, -1000))) for _ in range(300)]
+        for at in chance.sample(range(len(values)), 40):
+            text, cut = str(values[at]), chance.randrange(25)
+            values[at] = chance.choice((text[cut:], text[:cut], text + "0", "-", None))
+        records = [jsontext.encode({"a": value}) for value in values]
+        assert list(compiled(transform, records)) == [interpret(loaded, record) for record in records]
 
 
 def test_parsed_records_with_floats_give_the_same_rows():

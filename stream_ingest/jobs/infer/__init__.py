@@ -13,7 +13,8 @@ from stream_ingest.decode import new_decoder
 from stream_ingest.decode.avro_container import MAGIC as AVRO_MAGIC
 from stream_ingest.decode.chunks import BATCH_BYTES, UTF16_BOMS, as_file, of_file, peek
 from stream_ingest.decode.compression import Decompressor
-from stream_ingest.decode.records import Records, header_key
+from stream_ingest.decode.csv_rows import CsvDecoder
+from stream_ingest.decode.records import Decoder, Records, header_key
 from stream_ingest.errors import RunError, SetupError
 from stream_ingest.jobs.infer.fields import MAX_COLUMNS, Field
 from stream_ingest.jobs.infer.layout import csv_details, is_json
@@ -32,7 +33,8 @@ class Proposal(NamedTuple):
 
 
 class _Survey:
-    def __init__(self) -> None:
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
         self.root = Field("")
         self.sample: Any = None
         self.header: list[str] = []
@@ -43,8 +45,7 @@ class _Survey:
         if records.names and not self.header:
             self.header = _header_cells(records, details)
         for index, (raw, record) in enumerate(zip(records.raws, records.values, strict=True)):
-            row = jsontext.parse_object(raw, Limits().max_depth) if isinstance(record, bytes) else record
-            if isinstance(row := records.faults.get(index, row), Fault):
+            if isinstance(row := records.faults.get(index) or self._parse(record, records.names), Fault):
                 self.unreadable += 1
                 self.first_fault = self.first_fault or f"line {records.lines[index]}: {_explained(row)}"
                 continue
@@ -57,6 +58,11 @@ class _Survey:
                 self.sample = "\n".join([*lines, raw.decode(records.context.get("encoding", details["encoding"]))])
             elif self.sample is None:
                 self.sample = row
+
+    def _parse(self, record: bytes, names: tuple[str, ...]) -> Any:
+        if isinstance(self._decoder, CsvDecoder):
+            return self._decoder.parse(record, names)
+        return jsontext.parse_object(record, Limits().max_depth)
 
     def _add_cells(self, cells: list[str]) -> None:
         fields = self.root.children
@@ -116,7 +122,7 @@ def _survey(file: BinaryIO, source: str, encoding: str) -> tuple[str, dict[str, 
     kind: Any = "json" if is_json(text) else "csv"
     details = csv_details(text) | {"encoding": encoding} if kind == "csv" else {}
     decoder = new_decoder(Document(source, "", "", "", kind, True, "", details, ()), limits)
-    survey = _Survey()
+    survey = _Survey(decoder)
     for records in decoder.stream(as_file(chunks)):
         survey.add(records, details)
     return kind, details, survey

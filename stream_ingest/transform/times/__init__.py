@@ -10,11 +10,13 @@ from stream_ingest.transform.times import datetimes, epochs, zones
 from stream_ingest.transform.times.auto import fitting_layout
 from stream_ingest.transform.times.instants import EARLIEST, EPOCH, LATEST, render, to_nanoseconds
 from stream_ingest.transform.times.layouts import compile_format
+from stream_ingest.transform.times.recent import LastSecond
 
 __all__ = [
     "EARLIEST",
     "EPOCH",
     "LATEST",
+    "LastSecond",
     "constant",
     "fitting_layout",
     "parse_auto",
@@ -26,12 +28,15 @@ __all__ = [
 
 
 def reader(
-    datatype: DataType, is_null: Callable[[Any], bool] = lambda _: False, default: str | None = None
+    datatype: DataType,
+    is_null: Callable[[Any], bool] = lambda _: False,
+    default: str | None = None,
+    last: LastSecond | None = None,
 ) -> Callable[[Any], Any]:
     """A time column's converter. Values for which `is_null` holds give `default`; none of them may be a time."""
     zone = zones.named(datatype.timezone)
     build = epochs.reader if datatype.type == "epoch" else datetimes.reader
-    return build(datatype.format, datatype.digits, zone, is_null, default)
+    return build(datatype.format, datatype.digits, zone, is_null, default, last or LastSecond())
 
 
 def constant(datatype: DataType, value: Any) -> str:

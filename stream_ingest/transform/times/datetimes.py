@@ -17,6 +17,7 @@ from stream_ingest.transform.quoting import null_hint, quote
 from stream_ingest.transform.times import auto, epochs, fields, instants
 from stream_ingest.transform.times.instants import SECONDS_REMEMBERED, ZEROS, second_text
 from stream_ingest.transform.times.layouts import SUBSECONDS, Layout, compile_format
+from stream_ingest.transform.times.recent import LastSecond
 
 _LONGEST_REMEMBERED = 80
 _DAY_AND_MONTH = re.compile(r"\s*\d\d?([/.-])\d\d?\1\d{4}\b")
@@ -56,7 +57,7 @@ def _regex_fraction(match: re.Match[str]) -> str:
 
 
 def reader(
-    spelling: str, digits: int, zone: tzinfo, is_null: Callable[[Any], bool], default: str | None
+    spelling: str, digits: int, zone: tzinfo, is_null: Callable[[Any], bool], default: str | None, last: LastSecond
 ) -> Callable[[Any], Any]:
     spelling = spelling or "auto"
     is_auto = spelling == "auto"
@@ -77,7 +78,7 @@ def reader(
 
     @cache
     def epoch_reader(unit: str) -> Callable[[Any], Any]:
-        return epochs.reader(unit, digits, zone, is_null, default)
+        return epochs.reader(unit, digits, zone, is_null, default, LastSecond())
 
     find, resolve, fraction_group = prepare(layout)
     whole_seconds: dict[str, str] = {}
@@ -88,8 +89,6 @@ def reader(
     shape = (0, 0)
     # By the text after the fraction, usually a zone: the row's ending for each fraction with that text.
     rests: dict[str, dict[str, str]] = {}
-    last_head = last_text = ""  # The last second read, which most rows share.
-    last_rests: dict[str, str] = {}
     last_object: Any = None
     last_object_text = ""
 
@@ -127,6 +126,7 @@ def reader(
         start, end = match.span(fraction_group)
         if start == end:
             head, text = None, text + no_fraction
+            last.of_texts = "", "", whole_seconds
             if length <= _LONGEST_REMEMBERED:
                 if len(whole_seconds) >= SECONDS_REMEMBERED:
                     whole_seconds.clear()
@@ -144,14 +144,10 @@ def reader(
         return text + (endings.get(fraction) or instants.ending(fraction, digits))
 
     def read(value: Any) -> Any:
-        nonlocal last_head, last_text, last_rests
         if type(value) is not str:
             return read_other(value)
         if head is None:
             return whole_seconds.get(value) or parse(value)
-        rest = value.removeprefix(last_head)
-        if rest is not value and rest in last_rests:
-            return last_text + last_rests[rest]
         known = split_seconds.get(before := value[head])
         if known is not None:
             text, tail, tail_place, fraction_place = known
@@ -160,8 +156,8 @@ def reader(
                 ending = endings.get(fraction)
                 if ending is not None:
                     if tail in rests:
-                        last_head, last_text, last_rests = before, text, rests[tail]
-                        last_rests[fraction + tail] = ending
+                        rests[tail][fraction + tail] = ending
+                        last.of_texts = before, text, rests[tail]
                     elif len(rests) < _TAILS_REMEMBERED:
                         rests[tail] = {}
                     return text + ending

@@ -14,6 +14,7 @@ from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.quoting import null_hint, quote
 from stream_ingest.transform.times import auto, instants
 from stream_ingest.transform.times.instants import NANOS, SECONDS_REMEMBERED, ZEROS, second_text
+from stream_ingest.transform.times.recent import LastSecond
 
 # Each unit, and how many digits of a second it counts.
 UNITS = {"s": 0, "cs": 2, "ms": 3, "us": 6, "ns": 9}
@@ -80,7 +81,7 @@ def _read_unusual(value: Any, unit: str, digits: int, zone: tzinfo) -> str:
 
 
 def reader(
-    spelling: str, digits: int, zone: tzinfo, is_null: Callable[[Any], bool], default: str | None
+    spelling: str, digits: int, zone: tzinfo, is_null: Callable[[Any], bool], default: str | None, last: LastSecond
 ) -> Callable[[Any], Any]:
     unit = _unit(spelling)
     places = UNITS[unit]
@@ -88,6 +89,9 @@ def reader(
     kept = min(places, digits)  # The digits of a count that reach the row.
     step, carry, padding = 10 ** (places - kept), 10**kept, ZEROS[: digits - kept]
     endings = list(instants.endings(kept, kept, digits).values())  # Empty where too many digits are kept.
+    endings_of_texts = instants.endings(places, places, digits)
+    if endings:
+        last.counts_per_second, last.counts_per_ending = per_second, step
     seconds: dict[int, str] = {}
     remembered = seconds.get
 
@@ -111,22 +115,24 @@ def reader(
         text = seconds[second] = second_text(second)
         return text
 
-    start, text = 0, second_text(0)  # The last second read. Within it, no large number need be divided.
+    last.of_counts = 0, second_text(0), endings
 
     def read(value: Any) -> Any:
-        nonlocal start, text
         if type(value) is int:
             count = value
         elif type(value) is str and value.isdigit() and value.isascii() and len(value) < 30:
             count = int(value)
         else:
             return read_other(value)
-        part = count - start
-        if not 0 <= part < per_second:
-            second, part = divmod(count, per_second)
-            if not (known := remembered(second)) and not instants.FIRST_SECOND <= second <= instants.LAST_SECOND:
+        second, part = divmod(count, per_second)
+        if not (text := remembered(second)):
+            if not instants.FIRST_SECOND <= second <= instants.LAST_SECOND:
                 return read_other(value)
-            start, text = count - part, known or remember(second)
+            text = remember(second)
+        if count is value:
+            last.of_counts = count - part, text, endings
+        elif second:
+            last.of_texts = value[: len(value) - places], text, endings_of_texts
         if step != 1:
             part //= step
         if endings:

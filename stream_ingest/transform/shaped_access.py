@@ -1,0 +1,130 @@
+"""How generated code gets at a record through a typed decoder for a learned shape.
+
+Such code may decline a record. The general form then reads it.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Collection
+from types import NoneType
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from stream_ingest import jsontext
+from stream_ingest.transform.access import MISSING, Access, CellAccess, Value
+from stream_ingest.transform.cell_shape import CellShape
+from stream_ingest.transform.document import Column, Path
+from stream_ingest.transform.shape import Shape, Wanted
+from stream_ingest.transform.source import Source
+
+_DECLINE = ("declined.append(len(rows))", "rows.append(None)", "continue")
+_SCALARS = frozenset({str, int, bool, jsontext.Number, NoneType})
+
+
+def _decode_or_decline(source: Source, decode: Callable[[bytes], Any]) -> None:
+    with source.block("try"):
+        source.add(f"fields = {source.bind(decode, 'decode')}(record)")
+    with source.block("except (ValueError, RecursionError)"):
+        source.add(*_DECLINE)
+
+
+class _Field(NamedTuple):
+    value: Value  # Its code is the attribute's name.
+    struct: type | None = None
+
+    def of(self, parent: str) -> Value:
+        return self.value._replace(code=f"{parent}.{self.value.code}")
+
+
+class ShapedAccess(Access):
+    """Reads JSON text through a decoder for one shape."""
+
+    def __init__(self, shape: Shape, wanted: Wanted, max_depth: int) -> None:
+        super().__init__()
+        self._max_depth = max_depth
+        self._fields: dict[Path, _Field] = {}
+        self._may_nest = max_depth < 8  # Whether a row that fits the decoder can still be too deep.
+        self._root = self._struct(shape, wanted, ())
+
+    def _struct(self, shape: Shape, wanted: Wanted, path: Path) -> type:
+        fields: list[Any] = []
+        for number, (key, field) in enumerate(shape.fields.items()):
+            annotation = self._annotation(field, wanted.inside(key), (*path, key), f"f{number}")
+            optional = NoneType in field.kinds
+            fields.append((f"f{number}", annotation, None) if optional else (f"f{number}", annotation))
+        names = {f"f{number}": key for number, key in enumerate(shape.fields)}
+        # Unknown keys are refused because msgspec checks neither the UTF-8 nor the depth of what it skips.
+        return msgspec.defstruct("Shaped", fields, rename=names, kw_only=True, forbid_unknown_fields=True, gc=False)
+
+    def _annotation(self, shape: Shape, wanted: Wanted, path: Path, attribute: str) -> Any:
+        kinds, struct = set(shape.kinds), None
+        if wanted.is_walked and kinds - _SCALARS == {dict}:
+            struct = self._struct(shape, wanted, path)
+            kinds = kinds - {dict} | {struct}
+        elif not kinds <= _SCALARS or (jsontext.Number in kinds and wanted.exact):
+            self._fields[path] = _Field(Value(attribute))
+            self._may_nest = True
+            return Any
+        if jsontext.Number in kinds:
+            kinds = kinds - {jsontext.Number} - (set() if wanted.integers else {int}) | {float}
+        plain = None if shape.strays else wanted.plain
+        self._fields[path] = _Field(
+            Value(attribute, frozenset(kinds), bool(plain), frozenset(shape.texts or ())), struct
+        )
+        annotations: dict[type, Any] = {plain.kind: plain.annotation} if plain else {}
+        if shape.texts:
+            annotations[str] = Literal[tuple(shape.texts)]
+        return functools.reduce(operator.or_, [annotations.get(kind, kind) for kind in kinds])
+
+    def open(self, source: Source) -> None:
+        super().open(source)
+        _decode_or_decline(source, msgspec.json.Decoder(self._root, float_hook=jsontext.Number).decode)
+        if self._may_nest:
+            with source.block(f"if {source.bind(jsontext.too_deep, 'too_deep')}(record, {self._max_depth})"):
+                source.add(*_DECLINE)
+
+    def at(self, path: Path) -> Value:
+        if len(path) == 1:
+            field = self._fields.get(path)
+            return field.of("fields") if field else MISSING
+        above = self.at(path[:-1])
+        if above.kinds is None:
+            return self._step(path)
+        if not (field := self._fields.get(path)):
+            return MISSING
+        value = field.of(parent := self._parent(path[:-1]))
+        if len(above.kinds) == 1:
+            return value
+        struct = self.source.bind(self._fields[path[:-1]].struct, "Shaped")
+        code = f"({value.code} if type({parent}) is {struct} else None)"
+        return value._replace(code=code, kinds=value.kinds and value.kinds | {NoneType})
+
+
+class ShapedCellAccess(CellAccess):
+    """Reads a CSV row's JSON array through a decoder for one shape."""
+
+    def __init__(self, names: tuple[str, ...], shape: CellShape) -> None:
+        super().__init__(names)
+        self._types, self._fewest = [cell.type for cell in shape.cells if cell.type], shape.fewest
+
+    def open(self, source: Source) -> None:
+        self.source = source
+        fields: list[Any] = [
+            (f"f{index}", each.annotation) if index < self._fewest else (f"f{index}", each.annotation, None)
+            for index, each in enumerate(self._types)
+        ]
+        struct = msgspec.defstruct("Cells", fields, array_like=True, forbid_unknown_fields=True, gc=False)
+        _decode_or_decline(source, msgspec.json.Decoder(struct, strict=False).decode)
+
+    def unread(self, columns: Collection[Column], paths: Collection[Path]) -> Value:
+        cells = f"{self.source.bind(msgspec.structs.astuple, 'cells')}(fields)"
+        return Value(f"{self._unread_cells(columns, paths)}({cells})")
+
+    def _cell(self, index: int) -> Value:
+        if index >= len(self._types):
+            return MISSING
+        _, kind, is_plain, texts = self._types[index]
+        return Value(
+            f"fields.f{index}", frozenset({kind} if index < self._fewest else {kind, NoneType}), is_plain, texts
+        )
