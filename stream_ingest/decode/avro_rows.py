@@ -4,13 +4,10 @@ import io
 import uuid
 from collections import deque
 from collections.abc import Iterator
-from itertools import repeat
 from typing import Any, BinaryIO
 
-from fastavro import schemaless_reader
-
 from stream_ingest.decode.avro_container import MAGIC, Container
-from stream_ingest.decode.avro_schema import BAD_DATA, Schema, load_schema
+from stream_ingest.decode.avro_schema import BAD_DATA, Parsed, Schema, load_schema
 from stream_ingest.decode.chunks import (
     BATCH_BYTES,
     BATCH_ROWS,
@@ -26,7 +23,7 @@ from stream_ingest.decode.chunks import (
 )
 from stream_ingest.decode.compression import Decompressor, recognise
 from stream_ingest.decode.flatten import Flattener
-from stream_ingest.decode.records import Records, SchemaLookup
+from stream_ingest.decode.records import Records, SchemaLookup, as_dict
 from stream_ingest.model import Fault, Headers, Limits, whole_fault
 
 SCHEMA_HEADER = "__value_schema_id"
@@ -75,26 +72,19 @@ class AvroDecoder:
         return rows
 
     def _batch(self, schema: Schema, payloads: list[bytes | None], start: int) -> list[Any]:
-        most = self._max_row_bytes(schema)
-        bodies = [p if p and len(p) <= most else b"" for p in payloads]
-        files = list(map(io.BytesIO, bodies))
-        if start:
-            deque(map(io.BytesIO.seek, files, repeat(start)), 0)
-        rows: list[Any] = []
-        reading = map(schemaless_reader, files, repeat(schema.parsed))
-        while len(rows) < len(files):
-            try:
-                rows.extend(reading)  # Keeps what it had read when a row fails, and goes on after that row.
-            except BAD_DATA:
-                rows.append(None)
-        rests = map(io.BytesIO.read, files)
-        rows = [
-            r if body and not rest and r.__class__ is dict else None
-            for r, body, rest in zip(rows, bodies, rests, strict=True)
-        ]
-        if self._flatten or schema.depth > self._limits.max_depth:
-            rows = [row and self._finished(schema, row, len(body)) for row, body in zip(rows, bodies, strict=True)]
-            return [row if row.__class__ is dict else None for row in rows]
+        most, read = self._max_row_bytes(schema), schema.read
+        needs_finishing = self._flatten or schema.depth > self._limits.max_depth
+        rows: list[Any] = [None] * len(payloads)
+        for index, payload in enumerate(payloads):
+            if payload and (size := len(payload)) <= most:
+                try:
+                    row, end = read(payload, start)
+                except BAD_DATA:
+                    continue
+                if needs_finishing:
+                    row = self._finished(schema, row, size)
+                if end == size and row.__class__ is not Fault:
+                    rows[index] = row
         return rows
 
     def split(self, payload: bytes, headers: Headers | None) -> Iterator[Records]:
@@ -186,15 +176,14 @@ class AvroDecoder:
         reason = f"an Avro row is larger than {self._max_row_bytes(schema)} bytes"
         return whole_fault("parse", "LIMIT_EXCEEDED", reason, "raise the table's max_decompressed_bytes")
 
-    def _whole_row(self, schema: Schema, body: bytes) -> dict[str, Any] | Fault:
+    def _whole_row(self, schema: Schema, body: bytes) -> Parsed:
         if len(body) > self._max_row_bytes(schema):
             return self._too_large(schema)
-        file = io.BytesIO(body)
         try:
-            row = schema.read(file)
+            row, end = schema.read(body, 0)
         except BAD_DATA as error:
             return self._mismatch(schema, body, error)
-        return self._mismatch(schema, body, None) if file.read(1) else self._finished(schema, row, len(body))
+        return self._mismatch(schema, body, None) if end < len(body) else self._finished(schema, row, len(body))
 
     def _mismatch(self, schema: Schema, body: bytes, error: Exception | None) -> Fault:
         if isinstance(error, RecursionError):
@@ -212,9 +201,10 @@ class AvroDecoder:
             return malformed("unexpected EOF", hint, "the Avro row ends before its schema does")
         return malformed("the Avro row does not follow its schema", hint)
 
-    def _finished(self, schema: Schema, row: dict[str, Any] | Fault, size: int) -> dict[str, Any] | Fault:
-        if isinstance(row, Fault):
+    def _finished(self, schema: Schema, row: Parsed, size: int) -> Parsed:
+        if isinstance(row, Fault) or not (self._flatten or schema.depth > self._limits.max_depth):
             return row
+        row = as_dict(row) if isinstance(row, tuple) else row
         if schema.depth > self._limits.max_depth and _deeper_than(row, self._limits.max_depth):
             reason = f"nested deeper than {self._limits.max_depth} levels"
             return whole_fault("parse", "LIMIT_EXCEEDED", reason, "raise the table's max_depth")
@@ -225,12 +215,11 @@ class AvroDecoder:
         context, most, at = {"schema": schema.text}, self._max_row_bytes(schema), 0
         while at < len(data):
             window = data[at : at + most] if schema.repeats else data
-            file = io.BytesIO(window)
-            first = start = file.seek(0 if schema.repeats else at)
+            first = start = 0 if schema.repeats else at
             raws, rows, fault = list[bytes](), [], None
             try:
                 while count and len(raws) < BATCH_ROWS and start - first < BATCH_BYTES:
-                    row, end = schema.read(file), file.tell()
+                    row, end = schema.read(window, start)
                     raws.append(window[start:end])
                     rows.append(self._finished(schema, row, end - start))
                     start, count = end, count - 1

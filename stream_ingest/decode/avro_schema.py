@@ -3,20 +3,27 @@
 import io
 import struct
 from decimal import Decimal
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from types import NoneType
+from typing import Any, NamedTuple, TypeAlias
 
 import fastavro
 import msgspec
 from fastavro.read import LOGICAL_READERS
 
+from stream_ingest.decode.avro_shortcut import Shortcut, compile_shortcut
 from stream_ingest.decode.chunks import malformed
+from stream_ingest.decode.records import Layout
 from stream_ingest.model import Fault
 
 PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
 # What fastavro raises for bytes that do not follow the schema.
 BAD_DATA = (EOFError, LookupError, ValueError, ArithmeticError, RecursionError, struct.error, TypeError)
 
+Parsed: TypeAlias = tuple[Any, ...] | dict[str, Any] | Fault
+
+# Not float: where its class is known, a float is taken to be finite.
+_CLASSES: dict[str, type] = {"null": NoneType, "boolean": bool, "int": int, "long": int, "string": str, "enum": str}
 _MAX_SCHEMA_BYTES = 2**20
 _MAX_DECIMAL_BYTES = 512
 _MAX_FREE_VALUES = 2000  # Nulls and empty records take no bytes, so only the schema bounds their number.
@@ -72,10 +79,26 @@ class Schema:
             raise
         except Exception as error:  # fastavro raises whatever a malformed schema leads it into.
             raise BadSchema(f"{type(error).__name__}: {error}"[:200]) from error
+        self._layout = _layout(self.parsed)
         self.text = msgspec.json.encode(_rewritten(written, {})).decode()
 
-    def read(self, file: io.BytesIO) -> dict[str, Any] | Fault:
-        """The next row. Raises one of BAD_DATA only where the end of the row cannot be found."""
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        return compile_shortcut(self.parsed, self._layout) if self._layout else None
+
+    def read(self, data: bytes, start: int) -> tuple[Parsed, int]:
+        """A row and its end. Raises one of BAD_DATA only where that end cannot be found."""
+        if shortcut := self._shortcut:
+            try:
+                if (found := shortcut(data, start))[1] <= len(data):
+                    return found
+            except BAD_DATA:
+                pass
+        file = io.BytesIO(data)
+        file.seek(start)
+        return self._read_file(file), file.tell()
+
+    def _read_file(self, file: io.BytesIO) -> Parsed:
         start = file.tell()
         try:
             row = fastavro.schemaless_reader(file, self.parsed)
@@ -88,7 +111,9 @@ class Schema:
                 "an Avro value is out of range for its logical type",
                 "check the unit of each timestamp and date, and the spelling of each UUID",
             )
-        return row if isinstance(row, dict) else malformed("the Avro value is not a record")
+        if not isinstance(row, dict):
+            return malformed("the Avro value is not a record")
+        return (self._layout, *row.values()) if self._layout else row
 
     def _measure(self, schema: Any) -> _Shape:
         if isinstance(schema, list):
@@ -122,6 +147,21 @@ class Schema:
         if shape.values > max(size, shape.depth == float("inf")) * _MAX_VALUES_PER_BYTE:
             raise BadSchema("it repeats values that take no bytes")
         return shape
+
+
+def _layout(parsed: Any) -> Layout | None:
+    """None for a union or a map, whose rows have no fixed fields."""
+    if not isinstance(parsed, dict) or parsed["type"] != "record":
+        return None
+    kinds = {field["name"]: _kinds(field["type"]) for field in parsed["fields"]}
+    return Layout(list(kinds), list(kinds.values()))
+
+
+def _kinds(schema: Any) -> frozenset[type] | None:
+    branches = schema if isinstance(schema, list) else [schema]
+    names = [each["type"] if isinstance(each, dict) and "logicalType" not in each else each for each in branches]
+    known = all(isinstance(name, str) and name in _CLASSES for name in names)
+    return frozenset(map(_CLASSES.__getitem__, names)) if names and known else None
 
 
 def _rewritten(schema: Any, logical_types: dict[str, str] | None) -> Any:

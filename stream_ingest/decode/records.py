@@ -11,9 +11,10 @@ from stream_ingest.model import Fault, Headers
 class Records(msgspec.Struct, gc=False):
     """Consecutive rows of one message or file.
 
-    A record has one of two forms:
+    A record has one of three forms:
     - `bytes`: one row of JSON text, or a CSV row's cells as a JSON array, not yet parsed or checked;
-    - `dict`: a parsed row, such as Avro or flattened JSON.
+    - `tuple`: an Avro row, as its `Layout` and then its values;
+    - `dict`: a parsed row, such as flattened JSON.
     """
 
     raws: Sequence[bytes]
@@ -22,6 +23,17 @@ class Records(msgspec.Struct, gc=False):
     names: tuple[str, ...] = ()  # The CSV header, as `header_key` spells each name.
     context: dict[str, str] = {}  # What `restore` needs to read one of these rows alone.
     lines: Sequence[int] = ()  # When streaming: the line, from 1, on which each row starts.
+
+
+class Layout(msgspec.Struct, eq=False):
+    """The fields of the rows of one schema, and for each the classes that its value can have, where they are known."""
+
+    names: list[str]
+    kinds: list[frozenset[type] | None]
+
+
+def as_dict(record: tuple[Any, ...]) -> dict[str, Any]:
+    return dict(zip(record[0].names, record[1:], strict=True))
 
 
 def header_key(name: str) -> str:

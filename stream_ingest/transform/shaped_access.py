@@ -1,4 +1,4 @@
-"""How generated code gets at a record through a typed decoder for a learned shape.
+"""How generated code gets at a record whose shape is known: learned, or given by a schema.
 
 Such code may decline a record. The general form then reads it.
 """
@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from stream_ingest import jsontext
+from stream_ingest.decode.records import Layout, as_dict
 from stream_ingest.transform.access import MISSING, Access, CellAccess, Value
 from stream_ingest.transform.cell_shape import CellShape
 from stream_ingest.transform.document import Column, Path
@@ -128,3 +129,30 @@ class ShapedCellAccess(CellAccess):
         return Value(
             f"fields.f{index}", frozenset({kind} if index < self._fewest else {kind, NoneType}), is_plain, texts
         )
+
+
+class LayoutAccess(Access):
+    """Reads the tuples of one Avro schema."""
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self._layout = layout
+        self._fields = {
+            name: Value(f"record[{index}]", kinds)
+            for index, (name, kinds) in enumerate(zip(layout.names, layout.kinds, strict=True), 1)
+        }
+
+    def open(self, source: Source) -> None:
+        super().open(source)
+        with source.block(f"if type(record) is not tuple or record[0] is not {source.bind(self._layout, 'layout')}"):
+            source.add(*_DECLINE)
+
+    def at(self, path: Path) -> Value:
+        if not path:
+            return Value(f"{self.source.bind(as_dict, 'as_dict')}(record)")
+        return self._fields.get(str(path[0]), MISSING) if len(path) == 1 else self._step(path)
+
+    def unread(self, columns: Collection[Column], paths: Collection[Path]) -> Value:
+        taken = {path[0] for path in paths if path}
+        items = (f"{name!r}: {value.code}" for name, value in self._fields.items() if name not in taken)
+        return Value(f"{{{', '.join(items)}}}")

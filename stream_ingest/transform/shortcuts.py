@@ -12,6 +12,7 @@ from typing import Any
 from stream_ingest.jsontext import Number
 from stream_ingest.transform.access import Kinds, Value
 from stream_ingest.transform.document import INTEGER_RANGES, DataType
+from stream_ingest.transform.numeric import exact
 from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.shape import Plain
 from stream_ingest.transform.source import Source
@@ -46,6 +47,10 @@ def plain(datatype: DataType) -> Plain | None:
         if not any(low <= number <= high for number in null_integers(datatype)):
             return Plain(int, low, min(high, Plain(int, 0).most))
     return None
+
+
+def _is_number(text: str) -> bool:
+    return exact(text) is not None
 
 
 def _null_texts(datatype: DataType) -> list[str]:
@@ -115,7 +120,7 @@ class Shortcuts:
         elif datatype.type == "double":
             if takes_floats(datatype) and kinds is not None:  # Then JSON's decoder made it, so it is finite.
                 cases[float] = []
-            elif not datatype.null_values:
+            elif not any(map(_is_number, datatype.null_values)):
                 cases[float] = _chain([(f"{name} - {name}", call), ("", [])])  # Zero unless infinite or NaN.
             spelt = [self._known(name, datatype, read)]
             if takes_floats(datatype):

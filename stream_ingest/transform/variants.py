@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from stream_ingest import jsontext
+from stream_ingest.decode.records import Layout, as_dict
 from stream_ingest.model import Fault, Row
 from stream_ingest.transform.access import Access, CellAccess
 from stream_ingest.transform.cell_shape import CellShape
 from stream_ingest.transform.compiler import Compiled, Doubts, compile_plan
 from stream_ingest.transform.plan import Plan
 from stream_ingest.transform.shape import Shape
-from stream_ingest.transform.shaped_access import ShapedAccess, ShapedCellAccess
+from stream_ingest.transform.shaped_access import LayoutAccess, ShapedAccess, ShapedCellAccess
 
 CellParser: TypeAlias = Callable[[bytes, tuple[str, ...]], list[str] | Fault]  # From a CSV record and its header.
 
@@ -70,18 +71,43 @@ class _CsvRows:
                 self.shaped = compile_plan(self._plan, ShapedCellAccess(self._names, self._shape))
 
 
+class _AvroRows:
+    """Those of one schema. Any others that come with them are read as dicts."""
+
+    def __init__(self, plan: Plan, dicts: _JsonRows, layout: Layout | None) -> None:
+        self._plan, self._layout = plan, layout
+        self._misfits = 0
+        self.general = dicts.general
+        self.shaped: Compiled | None = None
+
+    def parse(self, record: Any) -> Any:
+        return as_dict(record) if type(record) is tuple else record
+
+    def learn(self, misfits: list[dict[str, Any]], among: int) -> None:
+        self._misfits += len(misfits)
+        if self._layout and not self.shaped and self._misfits >= WORTH_COMPILING:
+            self.shaped = compile_plan(self._plan, LayoutAccess(self._layout))
+
+
 class Variants:
     def __init__(self, plan: Plan, max_depth: int, parse_cells: CellParser | None) -> None:
         self._json = _JsonRows(plan, max_depth)
         self._csv = parse_cells and functools.lru_cache(32)(functools.partial(_CsvRows, plan, parse_cells))
+        self._is_avro = plan.document.type == "avro"
+        self._avro = functools.lru_cache(32)(functools.partial(_AvroRows, plan, self._json))
 
     def run(
         self, records: Sequence[Any], names: tuple[str, ...], *context: Any
     ) -> tuple[list[Row], Doubts, dict[int, Fault | None]]:
         """Rows and doubts as the compiler describes them, and the faults of records that cannot be parsed."""
-        if records[0].__class__ is dict:
+        form: _JsonRows | _CsvRows | _AvroRows
+        if self._is_avro:
+            typical = records[len(records) // 2]
+            form = self._avro(typical[0] if type(typical) is tuple else None)
+        elif type(records[0]) is dict:
             return *self._json.general(records, *context)[:2], {}
-        form = self._csv(names) if self._csv else self._json
+        else:
+            form = self._csv(names) if self._csv else self._json
         if form.shaped:
             rows, doubts, declined = form.shaped(records, *context)
         else:

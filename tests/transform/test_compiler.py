@@ -8,12 +8,15 @@ import traceback
 import pytest
 
 from stream_ingest import jsontext
+from stream_ingest.decode.avro_schema import Schema
+from stream_ingest.decode.records import as_dict
 from stream_ingest.model import Fault
 from stream_ingest.transform import values, variants
 from stream_ingest.transform.automatic import Scope
 from stream_ingest.transform.loader import parse_document
 from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.transform import SqlLibrary, Transform
+from tests.decode import harness
 from tests.documents import NOW, document
 
 DATATYPES = [
@@ -203,6 +206,30 @@ def test_parsed_records_with_floats_give_the_same_rows():
         loaded, transform = load(random_document(chance, nested=False))
         records = [{key: chance.choice(pool) for key in KEYS} for _ in range(10)]
         assert list(compiled(transform, records)) == [interpret(loaded, record) for record in records], seed
+
+
+def test_avro_rows_of_mixed_schemas_give_the_same_rows(monkeypatch):
+    monkeypatch.setattr(variants, "WORTH_COMPILING", 1)
+    types = {
+        "long": [0, -1, 300, 1_750_000_000, 2**62],
+        "double": [0.0, -1.0, 1.5, float("nan"), float("inf")],
+        "string": ["-", "", "7", "2025-06-15"],
+        "boolean": [True, False],
+        "null": [None],
+        "bytes": [b"-", b"\xff"],
+    }
+    for seed in range(100):
+        chance = random.Random(seed)
+        loaded, transform = load(random_document(chance) | {"type": "avro"})
+        unions = [{key: chance.sample(list(types), chance.randint(1, 2)) for key in "abcd"} for _ in range(2)]
+        schemas = [(fields, Schema(json.dumps(harness.record(**fields)))) for fields in unions]
+        for _ in range(3):
+            records, expected = [], []
+            for fields, schema in chance.choices(schemas, (9, 1), k=10):
+                row = {key: chance.choice(types[chance.choice(branches)]) for key, branches in fields.items()}
+                records.append(schema.read(harness.bare(schema.as_written, row), 0)[0])
+                expected.append(interpret(loaded, as_dict(records[-1])))
+            assert list(compiled(transform, records)) == expected, seed
 
 
 @pytest.mark.parametrize("text", ["'); raise SystemExit #", "{record}", "a\u2028b", "__class__"])
