@@ -1,11 +1,12 @@
 """Kafka clients with this product's defaults and the deployment's properties."""
 
+import contextlib
 import logging
 import re
 import time
 from typing import Any, NamedTuple
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from stream_ingest.config import Config
@@ -101,6 +102,13 @@ def new_consumer(config: Config, group: str, member: str | None = None, **proper
         merged["group.instance.id"] = member
     consumer: Consumer = _create(Consumer, merged)
     return consumer
+
+
+def assign(consumer: Consumer, topic: str, offsets: dict[int, int]) -> None:
+    """Read these partitions from these offsets, outside any group."""
+    with contextlib.suppress(KafkaException):
+        consumer.list_topics(topic, 1)  # Or else the consumer looks for their leaders only at its next one-second tick.
+    consumer.assign([TopicPartition(topic, partition, offset) for partition, offset in offsets.items()])
 
 
 def new_producer(config: Config, transactional_id: str | None = None) -> Producer:

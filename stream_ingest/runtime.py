@@ -7,8 +7,7 @@ import threading
 import time
 
 # From glibc's malloc.h.
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
-
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 _TIDY_SECONDS = 30
 
@@ -22,6 +21,7 @@ def tune() -> None:
         # By default each batch's buffers go back to the kernel, and the next batch faults them in again.
         mallopt(_MMAP_THRESHOLD, 4 * 2**20)
         mallopt(_TRIM_THRESHOLD, 16 * 2**20)
+        mallopt(_ARENA_MAX, 4)  # Each arena keeps that much, and each of the store's threads would have its own.
 
 
 def keep_tidy() -> None:

@@ -1,6 +1,5 @@
 """`rejects replay`: recover the rows that a fix has made good."""
 
-import gc
 import logging
 import sys
 from collections.abc import Iterator
@@ -63,7 +62,6 @@ def replay(
     search, controls = Search(config), Controls()
     if not dry_run:
         controls.listen()
-    gc.set_threshold(100_000)  # Records hold no cycles, so collections would only walk over the chunk in hand.
     for plan in plans:
         if dry_run:
             _rehearse(plan, search, as_json)

@@ -58,6 +58,8 @@ class KafkaOutput:
         """At least the size of any staged message's key and headers, found without a call per message."""
         _, _, keys, headers = self._staged
         most_key = max(map(len, filter(None, keys or ())), default=0)
+        if headers and headers[0] is headers[-1] and headers.count(headers[0]) == len(headers):
+            return most_key + _baggage(None, headers[0])
         return most_key + 2 * max(map(len, map(jsontext.encode, filter(None, headers or ()))), default=0)
 
     def _refuse_unkeyed(self, batch: Batch) -> None:

@@ -76,19 +76,24 @@ class Pipeline:
         """Carrier i is `rejects[i]`. Each goes through `transform`, or else the one that refused it."""
         source = StoredOrigins([reject.origin for reject in rejects])
 
-        def way(index: int) -> tuple[Reader | Fault, bool]:
-            """Its reader, and whether it looks like a row of JSON that needs nothing else."""
-            reject = rejects[index]
-            name = transform or (reject.transform if reject.transform_id else None)
-            is_plain = reject.origin.row is not None and not reject.origin.context and reject.raw.startswith("{")
-            return self.reader(name) if name else self._choose(source.headers[index]), is_plain
-
-        places = [(reject.origin.topic, reject.origin.file) for reject in rejects]
-        for (topic, file), indexes in itertools.groupby(range(len(rejects)), places.__getitem__):
+        default = self.reader(transform)
+        # Each one's place and reader, and whether it looks like a row of JSON that needs nothing else.
+        ways = [
+            (
+                (at.topic, at.file),
+                self._reader_of(reject, headers) if not transform and (reject.transform_id or headers) else default,
+                at.row is not None and not at.context and reject.raw[:1] == "{",
+            )
+            for reject, at, headers in zip(rejects, source.origins, source.headers, strict=True)
+        ]
+        for (topic, file), indexes in itertools.groupby(range(len(rejects)), [way[0] for way in ways].__getitem__):
             batch, scope = Batch(self.table, source), self._scope(topic=topic, file=file)
-            for (reader, is_plain), alike in itertools.groupby(indexes, way):
+            for (_, reader, is_plain), alike in itertools.groupby(indexes, ways.__getitem__):
                 run = list(alike)
-                raws: list[Any] = [to_bytes(rejects[index].raw, rejects[index].raw_encoding) for index in run]
+                raws: list[Any] = [
+                    each.raw.encode() if is_plain else to_bytes(each.raw, each.raw_encoding)  # Base64 has no braces.
+                    for each in rejects[run[0] : run[-1] + 1]
+                ]
                 if is_plain and isinstance(reader, Reader) and reader.transform.document.type == "json":
                     singles, reading = _singles(reader, raws)
                     if all(singles):
@@ -105,6 +110,9 @@ class Pipeline:
                         batch.add_whole(reader.transform, index, raw, None)
             if len(batch):
                 yield batch.transform(scope)
+
+    def _reader_of(self, reject: Reject, headers: Headers | None) -> Reader | Fault:
+        return self.reader(reject.transform) if reject.transform_id and reject.transform else self._choose(headers)
 
     def reader(self, name: str | None) -> Reader | Fault:
         """The named transform, or with None the default one."""

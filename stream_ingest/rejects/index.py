@@ -86,7 +86,10 @@ def describe(key: str, size: int, rejects: list[Reject]) -> FileInfo:
 def tally(rejects: list[Reject]) -> list[Tally]:
     alike: defaultdict[tuple[str, ...], list[Reject]] = defaultdict(list)
     for reject in rejects:
-        alike[(reject.run, reject.stage, reject.code, *map(_column, reject.errors))].append(reject)
+        if len(errors := reject.errors) == 1:  # As nearly all have, and three times as fast.
+            alike[reject.run, reject.stage, reject.code, errors[0].column].append(reject)
+        else:
+            alike[(reject.run, reject.stage, reject.code, *map(_column, errors))].append(reject)
     tallies = []
     for (run, stage, code, *columns), members in alike.items():
         ids: defaultdict[str, list[str]] = defaultdict(list)

@@ -7,6 +7,11 @@ from stream_ingest.rejects.cuts import Cut, Filer
 from stream_ingest.rejects.topic import own_records
 
 
+def _size(values: list[bytes]) -> int:
+    """With what Python needs to hold them, so that empty messages fill a lane too."""
+    return sum(map(len, values)) + 100 * len(values)
+
+
 class Lane:
     def __init__(self, filer: Filer, group: str) -> None:
         self._filer = filer
@@ -41,13 +46,13 @@ class Lane:
     def is_obeying(self) -> bool:
         return self._cut is not None
 
-    def hold(self, offset: int, value: bytes) -> None:
+    def hold(self, offsets: list[int], values: list[bytes]) -> None:
         if not self._offsets:
             self.held_since = time.monotonic()
-        self._offsets.append(offset)
-        self._values.append(value)
-        self.size += len(value) + 100  # What Python needs to hold it, so that empty messages fill the lane too.
-        self.position = offset + 1
+        self._offsets += offsets
+        self._values += values
+        self.size += _size(values)
+        self.position = offsets[-1] + 1
 
     def begin(self, committed: int, low: int, high: int) -> None:
         """`committed` is the group's offset, which is negative if it has none."""
@@ -92,7 +97,7 @@ class Lane:
 
     def _release(self, below: int) -> None:
         count = bisect_left(self._offsets, below)
-        self.size -= sum(map(len, self._values[:count])) + 100 * count
+        self.size -= _size(self._values[:count])
         del self._offsets[:count], self._values[:count]
         self._accounted = max(self._accounted, below)
 

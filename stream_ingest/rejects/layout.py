@@ -1,7 +1,7 @@
 """Where everything lies in the store. These names are stored data: every later release must read them.
 
 <project>/<table>/unknown/stream/<stamp>-rejects-format-<token>.json     rejects (unknown/batch for files)
-<project>/<table>/warnings/, replayed/                                   the same, for the other outcomes
+<project>/<table>/warnings/, replayed/                                   the same; marks also as .json.zst
 <project>/<table>/oversize/<group>/<time>-<hash>.json                    records too large for the topic
 _index/<group>/<day>/<project>/<table>/<shelf>-<first>-<last>-<token>.json
 _cuts/<group>/<topic id>/<partition>/<first offset>-<hash of first record>.json
@@ -17,10 +17,11 @@ from stream_ingest.model import Reject
 
 FORMAT_VERSION = 1
 HYDROLIX_RUN = "hydrolix"  # The run of a reject read from a file that Hydrolix wrote.
+COMPRESSED = ".zst"
 OUTCOME_FOLDERS = ("unknown", "warnings", "replayed")
 
 _ALPHABET = string.digits + string.ascii_letters
-_FILE_NAME = re.compile(r"(\d{14})-rejects-format-(\w{8})(\w{4})\.json")
+_FILE_NAME = re.compile(r"(\d{14})-rejects-format-(\w{8})(\w{4})\.json(?:\.zst)?")
 _ENTRY_KEY = re.compile(r"_index/[^/]+/([\d-]{10})/([^/]+)/([^/]+)/([a-z]+)-(\d{9})-(\d{9})-\w+\.json")
 _NOT_DIGITS = str.maketrans("", "", "-T:.Z")
 
@@ -53,7 +54,8 @@ def file_key(reject: Reject, name: str) -> str:
     source = "unknown/stream" if reject.origin.file is None else "unknown/batch"
     folder = {"rejected": source, "nulled": "warnings", "replayed": "replayed"}[reject.outcome]
     stamp = digits(reject.time)[:14]
-    return f"{table_folder(reject)}/{folder}/{stamp}-rejects-format-{name}{token(stamp, name, length=4)}.json"
+    suffix = COMPRESSED if reject.outcome == "replayed" else ""  # Marks are nearly all alike, and only we read them.
+    return f"{table_folder(reject)}/{folder}/{stamp}-rejects-format-{name}{token(stamp, name, length=4)}.json{suffix}"
 
 
 def is_our_name(key: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from stream_ingest.config import Config
@@ -22,6 +23,7 @@ from stream_ingest.rejects.store import BYTES_AHEAD, Store, concurrently
 from stream_ingest.rejects.summary import Summary, add_up
 from stream_ingest.rejects.topic import encode, resolve
 
+_stored_at = attrgetter("stored_at")
 _CURSOR = re.compile(r"([\dT:.-]{23}Z)_(\d{1,9})")
 
 
@@ -137,6 +139,9 @@ class Search:
             marks = Marks(self.store, mark_names)
             for rejects in in_time_order(((n.first if oldest_first else n.last, r) for n, r in read), oldest_first):
                 filed = marks.between(*sorted((rejects[0].time, rejects[-1].time))) if mark_names else ()
+                if not (filed or marked or wanted.has_outcome("replayed") or any(map(_stored_at, rejects))):
+                    yield from rejects
+                    continue
                 for reject in rejects:
                     outcome = reject.outcome
                     if (filed or marked) and outcome == "rejected":

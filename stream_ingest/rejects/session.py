@@ -11,13 +11,11 @@ from stream_ingest.config import Config
 from stream_ingest.errors import Outage
 from stream_ingest.rejects.broker import TIMEOUT, TopicState, archiver_group, broker_outages
 from stream_ingest.rejects.cuts import Filer
+from stream_ingest.rejects.intake import CONSUMER_SETTINGS, Intake, WentBack
 from stream_ingest.rejects.lane import Lane
 from stream_ingest.rejects.store import Store
 
 _log = logging.getLogger(__name__)
-
-_BYTES_PER_READ = 4 * 2**20
-_MESSAGES_PER_READ = 2000
 
 
 class SessionOver(Exception):
@@ -33,15 +31,15 @@ class Session:
         self.revoked: list[Lane] = []
         self.has_joined = False
         self._paused: set[int] = set()
-        self._read_size = 16
         self._consumer = clients.new_consumer(
             config,
             archiver_group(config),
             member,
-            enable_partition_eof=True,  # The one report of having passed transaction markers that comes in order.
+            **CONSUMER_SETTINGS,
             fetch_wait_max_ms=200,
             max_poll_interval_ms=max(300_000, int(clients.consumer_properties(config).get("max.poll.interval.ms", 0))),
         )
+        self._intake = Intake(self._consumer, self.lanes)
         self._consumer.subscribe([self._topic], on_assign=self._on_assign, on_revoke=self._on_revoke)
 
     @property
@@ -61,26 +59,15 @@ class Session:
         """Also while paused, this is what keeps the archiver in its group."""
         try:
             self._set_paused(paused)
-            messages = self._consumer.consume(self._read_size, seconds)
+            problems = self._intake.read(seconds)
         except KafkaException as error:
             raise SessionOver(error.args[0].str()) from error
-        before = self.size
-        for message in messages:
-            lane, offset = self.lanes.get(message.partition()), message.offset()  # type: ignore[arg-type]
-            if (problem := message.error()) and problem.code() != KafkaError._PARTITION_EOF:
-                if problem.fatal() or problem.code() == KafkaError._FATAL:
-                    raise SessionOver(problem.str())
-                _log.warning("reading %s: %s", self._topic, problem.str())
-            elif lane is None or offset is None:
-                continue
-            elif offset < lane.position:
-                raise SessionOver(f"the offsets of {self._topic} went back")
-            elif problem:
-                lane.position = offset
-            else:
-                lane.hold(offset, message.value() or b"")
-        if (grown := self.size - before) > 0:
-            self._read_size = max(4, min(_MESSAGES_PER_READ, _BYTES_PER_READ * len(messages) // grown))
+        except WentBack as error:
+            raise SessionOver(f"the offsets of {self._topic} went back") from error
+        for problem in problems:
+            if problem.fatal() or problem.code() == KafkaError._FATAL:
+                raise SessionOver(problem.str())
+            _log.warning("reading %s: %s", self._topic, problem.str())
 
     def _set_paused(self, paused: bool) -> None:
         """A pause outlives a rebalance, so it is remembered for partitions that are away."""

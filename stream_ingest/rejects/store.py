@@ -15,10 +15,12 @@ from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import obstore.store
+import zstandard
 from obstore.exceptions import AlreadyExistsError, BaseError
 
 from stream_ingest.config.schema import RejectsConfig
-from stream_ingest.errors import Outage, SetupError
+from stream_ingest.errors import Outage, RunError, SetupError
+from stream_ingest.rejects.layout import COMPRESSED
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -56,7 +58,10 @@ def concurrently(
 
 
 class Store:
-    """Keys are relative to the configured URL, with `/` between their segments. Safe to share among threads."""
+    """Keys are relative to the configured URL, with `/` between their segments. Safe to share among threads.
+
+    An object whose key ends in `.zst` is compressed on its way in, and decompressed on its way out.
+    """
 
     def __init__(self, config: RejectsConfig) -> None:
         self._secrets = list(_secret_values(config.options))
@@ -97,6 +102,7 @@ class Store:
         return f"{self._root}/{key}" if key else self._root
 
     def put(self, key: str, data: bytes) -> None:
+        data = _packed(key, data)
         with self._outages():
             if self._folder:
                 _write_synced(self._folder, key, data, os.replace)
@@ -105,6 +111,7 @@ class Store:
 
     def create(self, key: str, data: bytes) -> bool:
         """Write unless the key exists, and say whether this call wrote it."""
+        data = _packed(key, data)
         with self._outages():
             if self._folder:
                 return _write_synced(self._folder, key, data, os.link)
@@ -117,9 +124,13 @@ class Store:
     def get(self, key: str) -> bytes | None:
         with self._outages():
             try:
-                return bytes(self._objects.get(key).bytes())
+                data = bytes(self._objects.get(key).bytes())
             except FileNotFoundError:
                 return None
+        try:
+            return zstandard.decompress(data) if key.endswith(COMPRESSED) else data
+        except zstandard.ZstdError:
+            raise RunError(f"{self.url(key)} is damaged; restore it or delete it") from None
 
     def sizes(self, prefix: str) -> dict[str, int]:
         """The size of every object under a prefix of whole segments."""
@@ -174,6 +185,10 @@ class Store:
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return " ".join(text.split())[:500]
+
+
+def _packed(key: str, data: bytes) -> bytes:
+    return zstandard.ZstdCompressor(1, write_checksum=True).compress(data) if key.endswith(COMPRESSED) else data
 
 
 def _secret_values(options: dict[str, Any]) -> Iterator[str]:

@@ -66,7 +66,8 @@ class _Sum:
         for sample in tally.samples:
             value = sample.reason if sample.value is None else sample.value
             self.values[value] += sign * sample.count
-            self.samples[value] = sample
+            if sign > 0 or value not in self.samples:  # A mark has no hint.
+                self.samples[value] = sample
 
     def close_day(self, step_minutes: int) -> None:
         cause, minutes = self.cause, +self.minutes

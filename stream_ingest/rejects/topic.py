@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from stream_ingest import jsontext
 from stream_ingest.errors import RunError
-from stream_ingest.model import FieldError, Origin, Reject
+from stream_ingest.model import FieldError, Origin, Outcome, Reject
 from stream_ingest.rejects import layout
 from stream_ingest.rejects.store import Store, concurrently
 
@@ -22,7 +22,7 @@ UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 _EXCERPT = 200
 _NAME = re.compile(r"\w[\w.-]{0,199}")
-_is_time = lru_cache(16)(re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", re.ASCII).fullmatch)
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", re.ASCII)
 
 
 def encode_for_topic(rejects: list[Reject], max_bytes: int, store: Store) -> list[bytes]:
@@ -48,8 +48,8 @@ def replay_mark(reject: Reject) -> Reject:
     """The record that says a reject was replayed. It is small, and holds what the index counted the reject under."""
     if reject.run == layout.HYDROLIX_RUN:
         # These marks are kept for good, so they must hold nothing of the row.
-        return replace(_outline(reject), outcome="replayed", reason="", errors=[])
-    return replace(_outline(reject), outcome="replayed")
+        reject = replace(reject, reason="", errors=[])
+    return _outline(reject, "replayed")
 
 
 def resolve(reject: Reject, store: Store) -> Reject | None:
@@ -67,6 +67,7 @@ def resolve(reject: Reject, store: Store) -> Reject | None:
 def own_records(messages: Iterable[tuple[int, bytes]], group: str) -> list[tuple[int, bytes, Reject]]:
     """The group's records among (offset, value) pairs. Other groups' are passed over, and anything else is logged."""
     records, junk = [], []
+    last_kind, is_sound = None, False
     for offset, value in messages:
         try:
             reject = decode(value)
@@ -75,11 +76,9 @@ def own_records(messages: Iterable[tuple[int, bytes]], group: str) -> list[tuple
             continue
         if reject.group != group:
             continue
-        if (
-            _is_time(reject.time)
-            and _can_be_filed(reject.project, reject.table, reject.project_id, reject.table_id)
-            and (not reject.stored_at or reject.stored_at == layout.oversize_key(reject))
-        ):
+        if (kind := (reject.time, reject.project, reject.table, reject.project_id, reject.table_id)) != last_kind:
+            last_kind, is_sound = kind, _can_be_filed(*kind)
+        if is_sound and (not reject.stored_at or reject.stored_at == layout.oversize_key(reject)):
             records.append((offset, value, reject))
         else:
             junk.append(offset)
@@ -88,29 +87,29 @@ def own_records(messages: Iterable[tuple[int, bytes]], group: str) -> list[tuple
     return records
 
 
-@lru_cache(1024)
-def _can_be_filed(project: str, table: str, project_id: str, table_id: str) -> bool:
+def _can_be_filed(time: str, project: str, table: str, project_id: str, table_id: str) -> bool:
     """These fields become parts of paths."""
-    names = (project, table, project_id or project, table_id or table)
+    return bool(_TIME.fullmatch(time)) and _are_names(project, table, project_id or project, table_id or table)
+
+
+@lru_cache(1024)
+def _are_names(*names: str) -> bool:
     return all(map(_NAME.fullmatch, names))
 
 
 def _pointer(reject: Reject) -> Reject:
-    return replace(_outline(reject), stored_at=layout.oversize_key(reject))
+    return replace(_outline(reject, reject.outcome), stored_at=layout.oversize_key(reject))
 
 
-def _outline(reject: Reject) -> Reject:
+def _outline(reject: Reject, outcome: Outcome) -> Reject:
     """A reject without the parts that can be large."""
-    at = reject.origin
-    return replace(
-        reject,
-        reason=reject.reason[:_EXCERPT],
-        errors=[
-            FieldError(e.column, e.value and e.value[:_EXCERPT], e.message[:_EXCERPT], e.hint[:_EXCERPT])
-            for e in reject.errors
-        ],
-        origin=Origin(at.topic, at.partition, at.offset, at.row, at.timestamp, file=at.file, line=at.line),
-        raw="",
-        raw_encoding="utf-8",
-        stored_at="",
-    )
+    outline, at = replace(reject), reject.origin
+    outline.outcome, outline.raw, outline.raw_encoding, outline.stored_at = outcome, "", "utf-8", ""
+    outline.reason = reject.reason[:_EXCERPT]
+    if at.key is not None or at.headers or at.context:
+        outline.origin = Origin(at.topic, at.partition, at.offset, at.row, at.timestamp, file=at.file, line=at.line)
+    outline.errors = errors = []
+    for error in reject.errors:
+        hint = "" if outcome == "replayed" else error.hint[:_EXCERPT]  # A replayed row needs no more fixing.
+        errors.append(FieldError(error.column, error.value and error.value[:_EXCERPT], error.message[:_EXCERPT], hint))
+    return outline

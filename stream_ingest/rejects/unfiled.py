@@ -65,7 +65,7 @@ def _consumer(config: Config) -> Consumer:
 
 def _read(config: Config, consumer: Consumer, starts: dict[int, int], ends: dict[int, int] | None) -> Iterator[Reject]:
     unread = {partition for partition, start in starts.items() if ends is None or start < ends[partition]}
-    consumer.assign([TopicPartition(config.rejects.topic, partition, starts[partition]) for partition in unread])
+    clients.assign(consumer, config.rejects.topic, {partition: starts[partition] for partition in unread})
     last_heard = monotonic()
     while unread:
         with broker_outages():

@@ -16,7 +16,7 @@ from stream_ingest.rejects.topic import encode
 from tests.benchmarks import workload
 from tests.benchmarks.case import BASELINE, Counts
 from tests.benchmarks.report import expect, figure
-from tests.benchmarks.routes import try_files
+from tests.benchmarks.routes import try_files, via_replay
 from tests.benchmarks.stand import open_stand
 from tests.benchmarks.usage import run_command
 
@@ -84,6 +84,7 @@ def _summary(stand, wanted, *options):
 
 def full(rig):
     """1,000,000 rejects in 10,000 files over 30 days: first page, summaries and replay."""
+    via_replay(rig, BASELINE)  # A new broker spends a third of a core on compiling itself.
     with _month(rig, per_file=100) as (stand, starts, per_cut):
         total = len(starts) * per_cut
         page = run_command(stand.folder, "rejects", "list", "--json", "--limit", 50)

@@ -1,7 +1,9 @@
 """`rejects replay` on real Kafka, S3 and PostgreSQL."""
 
 import gzip
+import itertools
 import json
+import multiprocessing
 import os
 import signal
 import threading
@@ -13,7 +15,7 @@ import pytest
 from confluent_kafka import Producer
 
 from stream_ingest.config import load_config
-from stream_ingest.errors import RunError
+from stream_ingest.errors import Outage, RunError
 from stream_ingest.jobs.replay import filing as replay_filing
 from stream_ingest.jobs.replay import job as replay_job
 from stream_ingest.jobs.replay import plan as replay_plan
@@ -90,7 +92,9 @@ def marks(deployment):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(replay_job, "in_chunks", lambda rejects: replay_plan.in_chunks(rejects, 10))
+    """Ten rejects a transaction."""
+    monkeypatch.setattr(replay_job, "in_chunks", lambda rejects: replay_plan.in_chunks(rejects, most=10))
+    monkeypatch.setattr(replay_job, "_TRANSACTION_SECONDS", 0)
 
 
 def test_rejected_rows_are_explained_predicted_and_recovered_once(deployment, s3):
@@ -170,6 +174,33 @@ def test_killed_and_run_again_twice_at_once_it_publishes_each_row_once(deploymen
     assert len(deployment.kafka.read(deployment.output_topic)) < 500
     assert still_open(deployment) == []
     assert sum(run["published"] for run in lines(deployment, "runs")) == 30_000
+
+
+def test_a_long_replay_files_its_marks_as_it_goes_and_leaves_no_process(deployment, small_chunks, monkeypatch):
+    monkeypatch.setattr(replay_job, "_WORTH_A_PROCESS", 10)
+    stock(deployment, list(map(row, range(30))))
+
+    def await_earlier_marks(report):
+        if report.replayed.total() == 20:
+            wait_until(lambda: len(still_open(deployment)) == 10)
+
+    assert replay(deployment, await_earlier_marks).rows.published == 30
+    assert (still_open(deployment), multiprocessing.active_children()) == ([], [])
+
+
+def test_a_store_that_fails_midway_stops_the_replay_and_the_next_one_goes_on(deployment, small_chunks):
+    stock(deployment, list(map(row, range(30))))
+    read = replay_plan.Plan.rejects
+
+    def read_half(*arguments):
+        yield from itertools.islice(read(*arguments), 15)
+        raise Outage("store", "gone")
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Outage, match="gone"):
+        patch.setattr(replay_plan.Plan, "rejects", read_half)
+        replay(deployment)
+    assert replay(deployment).rows.published == 20
+    assert numbers(deployment) == list(range(30))
 
 
 def test_marks_behind_an_open_transaction_are_waited_for(deployment, caplog, monkeypatch):

@@ -69,7 +69,7 @@ def lane_holding(store, values, start=0, group="ingest", partition=0):
 
 def read_on(lane, values, start):
     for offset, value in enumerate(values, start):
-        lane.hold(offset, value)
+        lane.hold([offset], [value])
     lane.verified = lane.position
 
 

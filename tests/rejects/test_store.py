@@ -3,7 +3,7 @@ import os
 import pytest
 
 from stream_ingest.config import RejectsConfig
-from stream_ingest.errors import Outage, SetupError
+from stream_ingest.errors import Outage, RunError, SetupError
 from stream_ingest.rejects.store import BYTES_AHEAD, Store, concurrently
 from tests.services.process import free_port
 
@@ -69,3 +69,13 @@ def test_fetching_ahead_keeps_order_and_stays_within_its_bytes():
     results = concurrently(str, (taken.append(n) or n for n in range(100)), lambda _: BYTES_AHEAD // 4)
     assert (next(results), len(taken)) == ("0", 5)
     assert list(results) == [str(n) for n in range(1, 100)]
+
+
+def test_a_compressed_object_reads_as_it_was_written_or_is_named_as_damaged(tmp_path):
+    store, data = Store(RejectsConfig(str(tmp_path))), b"mark " * 1000
+    store.create("a.json.zst", data)
+    stored = (tmp_path / "a.json.zst").read_bytes()
+    assert store.get("a.json.zst") == data and len(stored) < 100
+    (tmp_path / "a.json.zst").write_bytes(stored[:-1])
+    with pytest.raises(RunError, match=r"a\.json\.zst is damaged"):
+        store.get("a.json.zst")

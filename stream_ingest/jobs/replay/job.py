@@ -3,7 +3,7 @@
 1. Take the table's transactional id. A rival can commit nothing from here on, and its open transaction is settled.
 2. Have a database send again any marks that it committed and Kafka did not, and fence it too.
 3. File the rejects topic to its end. The store now has every mark, so none can be missed between the two.
-4. Read the unmarked rejects, and commit each chunk's rows and marks together.
+4. Read the unmarked rejects, and commit their rows and marks together.
 
 The id is taken once. After any failure the replay ends, because its view of the marks may be out of date.
 """
@@ -11,8 +11,9 @@ The id is taken once. After any failure the replay ends, because its view of the
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import chain
 
 import msgspec
 from confluent_kafka import KafkaError, KafkaException
@@ -20,8 +21,9 @@ from confluent_kafka import KafkaError, KafkaException
 from stream_ingest import clients
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage, RunError, SetupError
-from stream_ingest.jobs.replay.filing import file_now, filing_meanwhile
+from stream_ingest.jobs.replay.filing import BackgroundFiling, file_now
 from stream_ingest.jobs.replay.plan import Plan, in_chunks, replay_name
+from stream_ingest.jobs.replay.read_ahead import ReadAhead
 from stream_ingest.jobs.replay.report import Report
 from stream_ingest.jobs.replay.retrial import Retrial
 from stream_ingest.model import Reject
@@ -42,6 +44,8 @@ _log = logging.getLogger(__name__)
 
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
 _PROBE_SECONDS = 2
+_TRANSACTION_SECONDS = 0.5
+_WORTH_A_PROCESS = 20_000  # Marks.
 
 
 class _Failed(RunError):
@@ -94,12 +98,13 @@ class Replay:
         retrial = Retrial(self._plan, self._output.load)
         # A worker may file this replay's own new rejects while it is still reading.
         older = (reject for reject in self._plan.rejects(self._search) if reject.instance != self._stamp.instance)
-        with filing_meanwhile(config, store):
-            for chunk in in_chunks(older):
-                if stop.is_set():
-                    break
-                self._publish(retrial, chunk)
+        with closing(BackgroundFiling(config)) as filing, closing(ReadAhead(in_chunks(older))) as chunks:
+            while not stop.is_set() and (first := chunks.wait()):
+                self._publish(retrial, chain([first], chunks.during(_TRANSACTION_SECONDS)))
                 progress(self.report)
+                if self.report.replayed.total() >= _WORTH_A_PROCESS:
+                    filing.start()
+            filing.finish()
         try:
             if self.report.replayed:
                 file_now(config, store)
@@ -118,11 +123,11 @@ class Replay:
         for stint in self._earlier:
             self._history.record(self._plan.table, self._name, stint)
 
-    def _publish(self, retrial: Retrial, chunk: list[Reject]) -> None:
+    def _publish(self, retrial: Retrial, chunks: Iterable[list[Reject]]) -> None:
         table, done = self._plan.table, Report(self.report.table)
         room = self._sender.room(self._config.rejects.topic)
         with self._transaction():
-            for batch, settled in retrial.attempt(chunk, done):
+            for batch, settled in chain.from_iterable(retrial.attempt(chunk, done) for chunk in chunks):
                 records = [*map(replay_mark, settled), *batch.rejects(self._stamp)]
                 self._output.send(batch, encode_for_topic(records, room, self._search.store))
             stint = Stint(self._name, self._stamp.instance, 0, int(time.time()), self.report.rows + done.rows)

@@ -18,7 +18,8 @@ from stream_ingest.rejects.search import Search
 from stream_ingest.transform.loader import read_document
 
 _UNASKED_CODES = tuple(code for code in get_args(Code) if code != "DUPLICATE_ROW")
-_CHUNK_REJECTS = 10_000
+_ENOUGH_REJECTS = 400  # So that they stay in the processor's cache through the many passes over them.
+_MOST_REJECTS = 10_000
 _CHUNK_BYTES = 8 * 2**20
 # A whole message may hold many rows, and a compressed one far more. A chunk must commit before its transaction expires.
 _MESSAGE_WEIGHTS = {"utf-8": 4, "base64": 32}
@@ -77,17 +78,21 @@ class Plan:
         return reject
 
 
-def in_chunks(rejects: Iterable[Reject], size: int = _CHUNK_REJECTS) -> Iterator[list[Reject]]:
-    """As many at a time as suit one transaction."""
+def in_chunks(rejects: Iterable[Reject], most: int = _MOST_REJECTS) -> Iterator[list[Reject]]:
+    """The rejects of one batch of input share a time, and are kept together so that they can be put in order."""
     chunk: list[Reject] = []
     weight = 0
     for reject in rejects:
+        if (
+            weight >= _CHUNK_BYTES
+            or (size := len(chunk)) >= most
+            or (size >= _ENOUGH_REJECTS and reject.time != chunk[-1].time)
+        ):
+            yield chunk
+            chunk, weight = [], 0
         chunk.append(reject)
         weight += len(reject.raw) * (1 if reject.origin.row is not None else _MESSAGE_WEIGHTS[reject.raw_encoding])
         if reject.origin.context:
             weight += sum(map(len, reject.origin.context.values()))
-        if len(chunk) >= size or weight >= _CHUNK_BYTES:
-            yield chunk
-            chunk, weight = [], 0
     if chunk:
         yield chunk

@@ -1,10 +1,11 @@
 """Stored rejects tried again. Each is either *settled*, and gets a mark, or still fails and is left as it is."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
-from itertools import chain, islice, pairwise
+from itertools import chain, filterfalse, islice, pairwise
+from operator import attrgetter, countOf
 
 from stream_ingest import jsontext
 from stream_ingest.jobs.replay.plan import Plan
@@ -15,7 +16,9 @@ from stream_ingest.pipeline.sources import StoredOrigins
 
 REPLAY_HEADER = "x-stream-ingest-replayed"
 
-_AT_ONCE = 500  # So that they stay in the processor's cache through the many passes over them.
+_AT_ONCE = 1000
+_raw, _stage = attrgetter("raw"), attrgetter("stage")
+_place = attrgetter("origin.topic", "origin.file", "origin.partition", "origin.offset", "origin.row")
 _MARKED: Headers = [(REPLAY_HEADER, b"true")]  # The same on every row, so that rows can still share a message.
 _NO_BYTES = whole_fault(
     "parse", "MALFORMED_RECORD", "its bytes were not kept", "the file was too large, or partly loaded; ingest the rest"
@@ -34,15 +37,20 @@ class Retrial:
 
     def attempt(self, rejects: list[Reject], report: Report) -> Iterator[tuple[Batch, list[Reject]]]:
         """Each loaded batch, with the rejects that it settles. The faults left in it are new rejects."""
-        report.tried.update(map(cause_of, rejects))
+        causes = Counter(map(cause_of, rejects))
+        report.tried += causes
+        report.replayed += causes  # Each that still fails is taken off again.
+        if not all(map(_raw, rejects)):
+            for reject in filterfalse(_has_bytes, rejects):
+                _count_failure(report, reject, _NO_BYTES)
+            rejects = list(filter(_has_bytes, rejects))
+        rejects = _in_input_order(rejects)
         parts: defaultdict[tuple[object, ...], list[Reject]] = defaultdict(list)
-        for reject in sorted(rejects, key=_input_order):
-            if not reject.raw and reject.origin.row is None:
-                _count_failure(report, _NO_BYTES)
-            elif self._keyed and reject.code != "DUPLICATE_ROW":  # A duplicate is here because it was asked for.
-                parts[_input_order(reject)[:3]].append(reject)
-            else:
-                parts[()].append(reject)
+        if not self._keyed:
+            parts[()] = rejects
+        for reject in rejects if self._keyed else ():
+            # A duplicate is here because it was asked for.
+            parts[() if reject.code == "DUPLICATE_ROW" else _place(reject)[:3]].append(reject)
         for source, part in parts.items():
             for start in range(0, len(part), _AT_ONCE):
                 window = self._windows[source] if source else None
@@ -68,9 +76,8 @@ class Retrial:
                 window.screen(batch)
             self._load(batch)
             failing = _set_aside_failing(batch, rejects, spanning, report)
-            settled = [rejects[carrier] for carrier in range(start, end) if carrier not in failing]
-            report.replayed.update(map(cause_of, settled))
-            report.refused_before += [reject.stage for reject in settled].count("load")
+            settled = [rejects[at] for at in range(start, end) if at not in failing] if failing else rejects[start:end]
+            report.refused_before += countOf(map(_stage, settled), "load")
             report.samples += map(jsontext.encode, islice(filter(None, batch.rows), SAMPLES - len(report.samples)))
             yield batch, settled
             start = end
@@ -88,9 +95,15 @@ def rehearse(plan: Plan, chunks: Iterable[list[Reject]]) -> Report:
     return report
 
 
-def _input_order(reject: Reject) -> tuple[str, str, int, int, int]:
-    at = reject.origin
-    return at.topic or "", at.file or "", at.partition or 0, at.offset or 0, at.row or 0
+def _has_bytes(reject: Reject) -> bool:
+    return bool(reject.raw) or reject.origin.row is not None
+
+
+def _in_input_order(rejects: list[Reject]) -> list[Reject]:
+    try:
+        return sorted(rejects, key=_place)
+    except TypeError:  # Some lack a part that others have, as when files and topics are mixed.
+        return sorted(rejects, key=lambda reject: [(part is not None, part) for part in _place(reject)])
 
 
 def _set_aside_failing(batch: Batch, rejects: list[Reject], spanning: set[int], report: Report) -> set[int]:
@@ -100,7 +113,7 @@ def _set_aside_failing(batch: Batch, rejects: list[Reject], spanning: set[int], 
         entries = range(bisect_left(batch.carriers, carrier), bisect_right(batch.carriers, carrier))
         if fault := _lasting_fault(batch, entries, rejects[carrier]):
             failing.add(carrier)
-            _count_failure(report, fault)
+            _count_failure(report, rejects[carrier], fault)
             report.rows.skipped -= len(entries)
             for index in entries:
                 batch.refuse(index, None)
@@ -124,7 +137,8 @@ def _lasting_fault(batch: Batch, entries: range, reject: Reject) -> Fault | None
     return first if reject.origin.row is not None and to_text(batch.raws[entries[0]])[0] == reject.raw else None
 
 
-def _count_failure(report: Report, fault: Fault) -> None:
+def _count_failure(report: Report, reject: Reject, fault: Fault) -> None:
+    report.replayed[cause_of(reject)] -= 1
     cause = cause_of(fault)
     report.failing[cause] += 1
     report.examples.setdefault(cause, fault)
