@@ -26,7 +26,7 @@ def new_decoder(document: Document, limits: Limits, schemas: SchemaLookup | None
         from stream_ingest.decode.avro_rows import AvroDecoder
 
         return AvroDecoder(layers, limits, schema, schemas, flatten)
-    return JsonDecoder(layers, limits, details.pretransforms, flatten)
+    return JsonDecoder(layers, limits, details.pretransforms, flatten, document.columns)
 
 
 def sample_payload(document: Document) -> bytes | None:

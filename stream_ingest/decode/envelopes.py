@@ -3,14 +3,14 @@
 import base64
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, AnyStr, Generic, NamedTuple, TypeAlias
 
 import msgspec
 
 from stream_ingest import jsontext
 from stream_ingest.decode.chunks import Allowance, check_row_count, malformed
 from stream_ingest.decode.compression import Decompressor
-from stream_ingest.decode.json_split import split_values
+from stream_ingest.decode.json_split import split_json, split_values
 from stream_ingest.model import BadMessage, Fault, Limits
 
 Fields: TypeAlias = dict[str, Any]
@@ -34,8 +34,8 @@ class _Firehose(msgspec.Struct):
     timestamp: int | str | None = None
 
 
-class _FirehoseRecord(msgspec.Struct):
-    data: str
+class _FirehoseRecord(msgspec.Struct, Generic[AnyStr]):
+    data: AnyStr
 
 
 class _CloudWatch(msgspec.Struct):
@@ -53,6 +53,9 @@ class _LogEvent(msgspec.Struct):
 
 class _CloudTrail(msgspec.Struct):
     Records: msgspec.Raw
+
+
+_decode_record = msgspec.json.Decoder(_FirehoseRecord[bytes]).decode
 
 
 def merge(fields: Fields, row: Fields) -> Fields:
@@ -77,7 +80,7 @@ def _elements(array: msgspec.Raw) -> Iterable[list[bytes]]:
     text = bytes(array)
     if not text.startswith(b"["):
         raise ValueError("its rows are not in an array")
-    return split_values(text)
+    return (list(records.raws) for records in split_json(text))
 
 
 class Unwrapping:
@@ -131,7 +134,11 @@ class Unwrapping:
         return {"requestId": request.requestId, "timestamp": request.timestamp}, _elements(request.records)
 
     def _firehose_record(self, codec: Decompressor, raw: bytes) -> tuple[Fields, Iterable[list[bytes]]]:
-        packed = base64.b64decode("".join(msgspec.json.decode(raw, type=_FirehoseRecord).data.split()), validate=True)
+        try:
+            packed = _decode_record(raw).data
+        except msgspec.ValidationError:  # Some encoders wrap their lines.
+            text = msgspec.json.decode(raw, type=_FirehoseRecord[str]).data
+            packed = base64.b64decode("".join(text.split()), validate=True)
         return {}, split_values(codec.message(packed, self._allowance))
 
     def _cloudwatch(self, raw: bytes) -> tuple[Fields, Iterable[list[bytes]]]:

@@ -13,14 +13,24 @@ from stream_ingest.decode.json_scan import is_one_value, side_by_side
 from stream_ingest.decode.json_split import Splitter, split_json
 from stream_ingest.decode.records import Records
 from stream_ingest.model import BadMessage, Fault, Headers, Limits
+from stream_ingest.transform.document import Column
 
 
 class JsonDecoder:
-    def __init__(self, layers: list[str], limits: Limits, envelopes: list[str], flatten: Flattener | None) -> None:
+    def __init__(
+        self,
+        layers: list[str],
+        limits: Limits,
+        envelopes: list[str],
+        flatten: Flattener | None,
+        columns: tuple[Column, ...],
+    ) -> None:
         self._decompressor = Decompressor(layers, limits.max_bytes, separator=b"\n")
         self._limits = limits
         self._envelopes = envelopes
         self._flatten = flatten
+        self._reads_anything = any(column.catch_all or column.expression or () in column.paths for column in columns)
+        self._read = {str(path[0]).removeprefix("data.") for column in columns for path in column.paths if path}
 
     def singles(self, payloads: list[bytes | None]) -> list[Any]:
         if self._envelopes or not self._decompressor.accepts_plain:
@@ -95,7 +105,10 @@ class JsonDecoder:
             alike = list(group)
             context = _context(alike[0])
             for raws in batches([raw for piece in alike for raw in piece.raws]):
-                yield with_faults(raws, [fault or self._parse(raw, fields) for raw in raws], context)
+                if fault or self._flatten or (fields and (self._reads_anything or not self._read.isdisjoint(fields))):
+                    yield with_faults(raws, [fault or self._parse(raw, fields) for raw in raws], context)
+                else:  # The envelope's fields would change nothing.
+                    yield Records(raws, raws, context=context)
 
     def _in_batches(self, found: Iterable[Records]) -> Iterator[Records]:
         for records in found:

@@ -1,6 +1,7 @@
 """A few thousand consecutive input rows, and what became of each."""
 
 import bisect
+import functools
 import hashlib
 import time
 from collections import defaultdict
@@ -8,10 +9,12 @@ from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
+from stream_ingest import jsontext
 from stream_ingest.config import Table
 from stream_ingest.decode.records import Records
-from stream_ingest.model import RECORD_VERSION, Fault, Origin, Outcome, Reject, Row, to_text
+from stream_ingest.model import RECORD_VERSION, Fault, Origin, Reject, Row, to_text
 from stream_ingest.pipeline.sources import Carriers
 from stream_ingest.transform.automatic import Scope
 from stream_ingest.transform.transform import Results, Transform
@@ -150,22 +153,27 @@ class Batch:
 
     def rejects(self, stamp: Stamp) -> list[Reject]:
         """The records of its rejects and warnings, in input order."""
-        when = format_time(self._now)
-        return [
-            self._record(index, fault, "nulled" if index in self.warnings else "rejected", stamp, when)
-            for index, fault in sorted((self.faults | self.warnings).items())
-            if fault
-        ]
+        blanks = functools.cache(functools.partial(self._blank, stamp))
+        records = []
+        for index, fault in sorted((self.faults | self.warnings).items()):
+            if fault:
+                record = replace(blanks(self._readings[index].transform))
+                record.outcome = "nulled" if index in self.warnings else "rejected"
+                record.stage, record.code = fault.stage, fault.code
+                record.reason, record.errors = fault.reason, fault.errors
+                record.origin = self.origin(index)
+                record.raw, record.raw_encoding = to_text(self.raws[index])
+                record.id = _identify(record, self.raws[index])
+                records.append(record)
+        return records
 
-    def _record(self, index: int, fault: Fault, outcome: Outcome, stamp: Stamp, when: str) -> Reject:
-        table, reading, raw = self.table, self._readings[index], self.raws[index]
-        origin = self.origin(index)
-        document = reading.transform and reading.transform.document
-        text, encoding = to_text(raw)
+    def _blank(self, stamp: Stamp, transform: Transform | None) -> Reject:
+        """What the records of one transform have in common."""
+        table, document = self.table, transform and transform.document
         return Reject(
             version=RECORD_VERSION,
-            id=_identify(stamp.group, table, outcome, origin, raw),
-            time=when,
+            id="",
+            time=format_time(self._now),
             group=stamp.group,
             run=stamp.run,
             instance=stamp.instance,
@@ -176,19 +184,20 @@ class Batch:
             transform=document.name if document else "",
             transform_id=document.id if document and not document.is_default else "",
             transform_hash=document.hash if document else "",
-            outcome=outcome,
-            stage=fault.stage,
-            code=fault.code,
-            reason=fault.reason,
-            errors=fault.errors,
-            origin=origin,
-            raw=text,
-            raw_encoding=encoding,
+            outcome="rejected",
+            stage="transform",
+            code="UNHANDLED_ERROR",
+            reason="",
+            errors=[],
+            origin=Origin(),
+            raw="",
+            raw_encoding="utf-8",
         )
 
 
-def _identify(group: str, table: Table, outcome: Outcome, origin: Origin, raw: bytes) -> str:
+def _identify(record: Reject, raw: bytes) -> str:
     """The outcome counts, because a replayed reject may leave a warning about the very same bytes."""
-    place = (origin.topic, origin.partition, origin.offset, origin.file, origin.row, origin.timestamp)
-    prefix = msgspec.json.encode((group, table.project, table.name, outcome, place))
+    at = record.origin
+    place = (at.topic, at.partition, at.offset, at.file, at.row, at.timestamp)
+    prefix = jsontext.encode((record.group, record.project, record.table, record.outcome, place))
     return hashlib.sha256(prefix + raw).hexdigest()[:24]

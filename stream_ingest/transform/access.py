@@ -50,8 +50,9 @@ class Access:
         return self._step(path)
 
     def unread(self, columns: Collection[Column], paths: Collection[Path]) -> Value:
+        """What no path starts at. It is in the order of its keys, which every form of a record can give."""
         taken = self.source.bind(frozenset(path[0] for path in paths if path), "taken")
-        return Value(f"{{key: item for key, item in record.items() if key not in {taken}}}")
+        return Value(f"{{key: record[key] for key in sorted(record.keys() - {taken})}}")
 
     def _parent(self, path: Path) -> str:
         """A variable that holds the value at `path`, looked up once a row."""

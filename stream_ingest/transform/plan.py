@@ -114,9 +114,10 @@ class Plan:
 
     def wanted(self) -> Wanted | None:
         """What the transform reads of a JSON row, or None if it needs the row whole."""
-        if () in self.input_paths or any(column.catch_all for column in self.columns):
+        if () in self.input_paths:
             return None
         wanted = Wanted()
+        wanted.catches_rest = any(column.catch_all for column in self.columns)
         for column in self.columns:
             for path in column.paths:
                 wanted.add(

@@ -12,10 +12,11 @@ from msgspec import Meta
 from stream_ingest.transform.document import Path
 from stream_ingest.transform.loader import UNSAFE_NAME
 
-_MAX_DEPTH = 4
+MAX_DEPTH = 8
 MAX_TEXTS, MAX_TEXT_LENGTH = 12, 64
 _COMPILES_WITH_NEW_TEXTS = 2  # A field that keeps bringing new ones, such as a date, is not worth another.
 _MAX_UNREAD_KEYS = 1000  # Keys that are really data, such as user ids, would otherwise grow it without end.
+_MAX_CAUGHT_KEYS = 100  # Each costs time even in the rows that lack it.
 
 
 class Plain(NamedTuple):
@@ -70,7 +71,7 @@ class Shape:
         return changed
 
     def _add_fields(self, value: dict[str, Any], wanted: "Wanted") -> bool:
-        room = _MAX_UNREAD_KEYS + len(wanted.fields) - len(self.fields)
+        room = (_MAX_CAUGHT_KEYS if wanted.catches_rest else _MAX_UNREAD_KEYS) + len(wanted.fields) - len(self.fields)
         following: dict[str | None, list[str]] = {}
         previous = None
         for key in value:
@@ -97,6 +98,7 @@ class Wanted:
     def __init__(self, depth: int = 0) -> None:
         self.depth = depth
         self.whole = False
+        self.catches_rest = False  # Whatever is not in `fields` is read too, as it is.
         self.exact = False  # Some reader needs a number's own digits, which a float would lose.
         self.integers = False  # Some reader tells 1 from 1.0.
         self.plain: Plain | None = None  # Only where it has a single reader.
@@ -112,12 +114,13 @@ class Wanted:
             self.integers |= integers
 
     def inside(self, key: str) -> "Wanted":
-        return self.fields.get(key) or _UNREAD
+        return self.fields.get(key) or (_CAUGHT if self.catches_rest else _UNREAD)
 
     @property
     def is_walked(self) -> bool:
         """Whether an object here is decoded into a struct of its own."""
-        return not self.whole and self.depth < _MAX_DEPTH and (self.depth == 0 or bool(self.fields))
+        return not self.whole and self.depth < MAX_DEPTH and (self.depth == 0 or bool(self.fields))
 
 
-_UNREAD = Wanted(_MAX_DEPTH)
+_UNREAD, _CAUGHT = Wanted(MAX_DEPTH), Wanted(MAX_DEPTH)
+_CAUGHT.add((), exact=True, integers=True)

@@ -16,7 +16,7 @@ from stream_ingest.decode.records import Layout, as_dict
 from stream_ingest.transform.access import MISSING, Access, CellAccess, Value
 from stream_ingest.transform.cell_shape import CellShape
 from stream_ingest.transform.document import Column, Path
-from stream_ingest.transform.shape import Shape, Wanted
+from stream_ingest.transform.shape import MAX_DEPTH, Shape, Wanted
 from stream_ingest.transform.source import Source
 
 _DECLINE = ("declined.append(len(rows))", "rows.append(None)", "continue")
@@ -45,15 +45,17 @@ class ShapedAccess(Access):
         super().__init__()
         self._max_depth = max_depth
         self._fields: dict[Path, _Field] = {}
-        self._may_nest = max_depth < 8  # Whether a row that fits the decoder can still be too deep.
+        self._may_nest = max_depth <= MAX_DEPTH  # Whether a row that fits the decoder can still be too deep.
         self._root = self._struct(shape, wanted, ())
 
     def _struct(self, shape: Shape, wanted: Wanted, path: Path) -> type:
         fields: list[Any] = []
         for number, (key, field) in enumerate(shape.fields.items()):
             annotation = self._annotation(field, wanted.inside(key), (*path, key), f"f{number}")
-            optional = NoneType in field.kinds
-            fields.append((f"f{number}", annotation, None) if optional else (f"f{number}", annotation))
+            missing = msgspec.UNSET if wanted.catches_rest and key not in wanted.fields else None
+            fields.append(
+                (f"f{number}", annotation, missing) if NoneType in field.kinds else (f"f{number}", annotation)
+            )
         names = {f"f{number}": key for number, key in enumerate(shape.fields)}
         # Unknown keys are refused because msgspec checks neither the UTF-8 nor the depth of what it skips.
         return msgspec.defstruct("Shaped", fields, rename=names, kw_only=True, forbid_unknown_fields=True, gc=False)
@@ -100,6 +102,13 @@ class ShapedAccess(Access):
         struct = self.source.bind(self._fields[path[:-1]].struct, "Shaped")
         code = f"({value.code} if type({parent}) is {struct} else None)"
         return value._replace(code=code, kinds=value.kinds and value.kinds | {NoneType})
+
+    def unread(self, columns: Collection[Column], paths: Collection[Path]) -> Value:
+        self.source.add("unread = {}")
+        for key in sorted({str(path[0]) for path in self._fields} - {path[0] for path in paths}):
+            with self.source.block(f"if (item := {self.at((key,)).code}) is not {self.source.bind(msgspec.UNSET)}"):
+                self.source.add(f"unread[{key!r}] = item")
+        return Value("unread")
 
 
 class ShapedCellAccess(CellAccess):
@@ -154,5 +163,5 @@ class LayoutAccess(Access):
 
     def unread(self, columns: Collection[Column], paths: Collection[Path]) -> Value:
         taken = {path[0] for path in paths if path}
-        items = (f"{name!r}: {value.code}" for name, value in self._fields.items() if name not in taken)
+        items = (f"{name!r}: {value.code}" for name, value in sorted(self._fields.items()) if name not in taken)
         return Value(f"{{{', '.join(items)}}}")

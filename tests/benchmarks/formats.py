@@ -105,6 +105,14 @@ _INSIDE_FIREHOSE = columns_with(timestamp={"source": {"from_input_field": "data.
 FORMATS = [
     BASELINE,
     Case("csv", "CSV by index, one row a message", [transform(_BY_INDEX, kind="csv")], 1, encode=_csv),
+    Case(
+        "csv-packed",
+        f"CSV by index, {PACKED} rows a message",
+        [transform(_BY_INDEX, kind="csv")],
+        1,
+        encode=_csv,
+        per_message=PACKED,
+    ),
     _codec("zstd", zstandard.compress, target=1),
     _codec("gzip", lambda data: gzip.compress(data, 6)),
     _codec("zlib", zlib.compress),

@@ -55,6 +55,9 @@ def interpret(loaded, record, names=()):
     row, failed = {}, []
     for column in loaded.columns:
         found = next((value for path in column.paths if (value := follow(record, path)) is not None), None)
+        if column.catch_all:
+            taken = {path[0] for other in loaded.columns for path in other.paths}
+            found = {key: record[key] for key in (record if names else sorted(record)) if key not in taken}
         try:
             row[column.name] = values.reader(column.datatype, lambda: NOW)(found)
         except BadValue:
@@ -105,6 +108,8 @@ def random_document(chance, nested=True):
             "required": chance.random() < 0.1,
             "suppress": number > 0 and chance.random() < 0.2,
         }
+    if chance.random() < 0.3:
+        columns["rest"] = {"type": "map", "catch_all": True, "elements": [{"type": "string"}, {"type": "json"}]}
     return document(columns)
 
 
