@@ -11,8 +11,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 from stream_ingest import jsontext
 from stream_ingest.decode.chunks import (
+    BATCH_BYTES,
     BOM,
-    CHUNK_BYTES,
     UTF16_BOMS,
     Chunks,
     check_context_size,
@@ -95,16 +95,17 @@ class CsvDecoder:
         if self._transcodes:
             data = b"".join(self._as_utf8(of_bytes(data)))
         read = partial(self._read, max_row_bytes=len(data))  # The whole has passed the size limit already.
-        if len(data) > min(self._limits.max_rows, CHUNK_BYTES):
-            lines = 1 + data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
-            if lines > self._limits.max_rows:  # Not every line is a row, so count them.
-                for count in accumulate(len(records.raws) for records in read(of_bytes(data))):
-                    check_row_count(count, self._limits)
-            found = read(of_bytes(data))
-            if first := next(found, None):
-                check_context_size(first.context, min(lines, self._limits.max_rows), self._limits)
-                return chain((first,), found)
-        return read(of_bytes(data))
+        most_rows = len(data) // 2 + 1
+        if most_rows > self._limits.max_rows or self._details.header:
+            most_rows = 1 + data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+        if most_rows > self._limits.max_rows:  # Not every line is a row, so count them.
+            for count in accumulate(len(records.raws) for records in read(of_bytes(data))):
+                check_row_count(count, self._limits)
+        found = read(of_bytes(data, BATCH_BYTES))
+        if (first := next(found, None)) is None:
+            return found
+        check_context_size(first.context, min(most_rows, self._limits.max_rows), self._limits)
+        return chain((first,), found)
 
     def stream(self, file: BinaryIO) -> Iterator[Records]:
         chunks = self._decompressor.stream(of_file(file))

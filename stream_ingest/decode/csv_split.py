@@ -1,6 +1,7 @@
 """Cuts CSV text into rows and cells. A row with broken quoting is refused alone; reading goes on at the next line."""
 
 import csv
+import io
 from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
@@ -95,7 +96,7 @@ class Splitter:
         while index >= len(self._lines):
             if (block := next(self._blocks, None)) is None:
                 return False
-            self._lines += block.splitlines(keepends=True)
+            self._lines += _lines(block)
         return True
 
     def _one_row(self) -> tuple[bytes, bytes | Fault]:
@@ -130,6 +131,11 @@ class Splitter:
             if not self._reach(index) or (size := size + len(self._lines[index])) > MAX_QUOTED_BYTES:
                 return
             yield self._lines[index].decode(self.dialect.encoding, "replace")
+
+
+def _lines(block: bytes) -> list[bytes]:
+    """With their ends. BytesIO is several times faster, but takes no carriage return for one."""
+    return block.splitlines(keepends=True) if b"\r" in block else io.BytesIO(block).readlines()
 
 
 def _holds_rows(cells: Cells, delimiter: str) -> bool:

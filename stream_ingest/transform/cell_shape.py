@@ -68,6 +68,8 @@ class Cell:
 def _number_type(datatype: DataType) -> CellType | None:
     if (as_it_is := plain(datatype)) and as_it_is.kind is int:
         number = CellType(as_it_is.annotation | _NO_FLOAT, int, is_plain=True)
+    elif datatype.type == "epoch":
+        number = CellType(int | _NO_FLOAT, int)
     elif takes_floats(datatype):
         number = CellType(_FINITE, float)
     else:
