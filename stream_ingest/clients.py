@@ -23,6 +23,7 @@ _CONSUMER_DEFAULTS = {
     "queued.max.messages.kbytes": 16_384,
     "fetch.queue.backoff.ms": 5,
 }
+_FETCH_BYTES = 4 * 2**20  # From all partitions together. It is unpacked whole, whatever room the queue has.
 _CLASSIC_PROTOCOL_DEFAULTS = {"partition.assignment.strategy": "cooperative-sticky", "heartbeat.interval.ms": 1000}
 _CONSUMER_RULES = {"enable.auto.commit": False, "enable.auto.offset.store": False, "isolation.level": "read_committed"}
 _PRODUCER_DEFAULTS = {
@@ -75,7 +76,8 @@ def _oauth_properties(config: Config) -> dict[str, Any]:
 def consumer_properties(config: Config) -> dict[str, Any]:
     given = _shared_properties(config) | config.kafka["consumer"]
     classic = _CLASSIC_PROTOCOL_DEFAULTS if given.get("group.protocol", "classic") == "classic" else {}
-    return {**_CONSUMER_DEFAULTS, **classic, **given, **_CONSUMER_RULES}
+    fetch = {"fetch.max.bytes": max(_FETCH_BYTES, int(given.get("message.max.bytes", 0)))}
+    return {**_CONSUMER_DEFAULTS, **classic, **fetch, **given, **_CONSUMER_RULES}
 
 
 def producer_properties(config: Config) -> dict[str, Any]:

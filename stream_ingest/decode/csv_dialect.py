@@ -15,7 +15,7 @@ Cells: TypeAlias = list[str]
 
 LINE_END = b"\r\n"
 MAX_CELLS = 200_000
-_LINES_AT_ONCE = 128  # They stay in the cache through every pass, and an odd line slows no more than these.
+_LINES_AT_ONCE = 256  # They stay in the cache through every pass, and an odd line slows no more than these.
 TOO_WIDE = whole_fault("parse", "LIMIT_EXCEEDED", f"more than {MAX_CELLS} cells in a row")
 
 csv.field_size_limit(2**31 - 1)  # Whole rows are bounded instead; the module's own bound on a cell is only 128 KiB.
