@@ -4,10 +4,11 @@ Command modules import the rest of the package inside each command, so that `--h
 """
 
 import sys
+from typing import Annotated
 
 import typer
 
-from stream_ingest import runtime
+from stream_ingest import __version__, runtime
 from stream_ingest.cli import check, demo, infer, ingest, rejects, replay, run, runs, trial, ui
 from stream_ingest.cli.common import say
 from stream_ingest.errors import Outage, RunError, SetupError
@@ -19,6 +20,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # They would print local variables, secrets among them.
     rich_markup_mode=None,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"stream-ingest {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 app.command()(demo.demo)
 app.command()(run.run)
 app.command("try")(trial.try_transform)

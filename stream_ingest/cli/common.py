@@ -8,6 +8,7 @@ import typer
 
 from stream_ingest.errors import SetupError
 from stream_ingest.logs import printable
+from stream_ingest.moments import parse_time
 
 DEFAULT_CONFIG = Path("stream-ingest.toml")
 THRESHOLD_EXIT = 3
@@ -22,12 +23,9 @@ def say(line: str = "") -> None:
     print(printable(line), file=sys.stderr, flush=True)
 
 
-def parse_time(text: str, option: str) -> float:
-    """Epoch seconds, from a time given on the command line. One without a zone is UTC."""
-    from stream_ingest.transform import times
-    from stream_ingest.transform.problems import BadValue
-
+def option_time(text: str, option: str) -> float:
+    """Seconds since 1970."""
     try:
-        return times.parse_auto(text) / 10**9
-    except BadValue as error:
-        raise SetupError(f'{option}: "{text}" is {error.message}; write it like 2027-01-31T09:30:00Z') from error
+        return parse_time(text).timestamp()
+    except SetupError as error:
+        raise SetupError(f"{option}: {error}") from None

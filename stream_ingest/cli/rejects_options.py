@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import typer
 
 from stream_ingest.errors import SetupError, suggest
+from stream_ingest.moments import parse_time
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -40,7 +41,7 @@ def build_filter(
     run: str | None = None,
 ) -> "Filter":
     from stream_ingest.model import Code, Outcome, Stage
-    from stream_ingest.rejects.filter import Filter, parse_time
+    from stream_ingest.rejects.filter import Filter
 
     chosen = _choose("--outcome", outcomes, (*get_args(Outcome), "all")) or Filter().outcomes
     wanted = Filter(

@@ -9,6 +9,7 @@ import typer
 from stream_ingest.cli.common import DEFAULT_CONFIG, AsJson, ConfigFile, Group, say
 from stream_ingest.cli.rejects_options import TableName, open_search
 from stream_ingest.errors import Outage, RunError, SetupError
+from stream_ingest.moments import parse_time
 
 if TYPE_CHECKING:
     from stream_ingest.rejects.search import Search
@@ -35,7 +36,6 @@ def prune(
     """Delete old rejects, or all of one table's."""
     from rich.filesize import decimal
 
-    from stream_ingest.rejects.filter import parse_time
     from stream_ingest.rejects.prune import plan_prune
 
     if everything and (not table or older_than):

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from stream_ingest.cli.common import DEFAULT_CONFIG, ConfigFile, parse_time
+from stream_ingest.cli.common import DEFAULT_CONFIG, ConfigFile, option_time
 from stream_ingest.errors import SetupError
 
 
@@ -30,7 +30,7 @@ def run(
 
     config = load_config(config_file, group)
     from_ms, until_ms = (
-        None if text is None else max(0, int(parse_time(text, option) * 1000))
+        None if text is None else max(0, round(option_time(text, option) * 1000))
         for text, option in ((since, "--from"), (until, "--until"))
     )
     if backfill := since is not None or until is not None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
-from stream_ingest.cli.common import DEFAULT_CONFIG, parse_time, say
+from stream_ingest.cli.common import DEFAULT_CONFIG, option_time, say
 from stream_ingest.errors import SetupError
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def try_transform(
     table = lone_table(transform, project, functions, dictionaries, config, topic)
     if max_age_days is not None:
         table.cold_data_max_age_days = max_age_days
-    moment = None if now is None else parse_time(now, "--now")
+    moment = None if now is None else option_time(now, "--now")
     schemas = None
     if config and config.schema_registry:
         from stream_ingest.registry import Registry

@@ -15,6 +15,7 @@ from typing import BinaryIO
 import msgspec
 from confluent_kafka import KafkaException
 
+from stream_ingest.backoff import Backoff
 from stream_ingest.config import Config, Table
 from stream_ingest.errors import Outage, RunError, SetupError
 from stream_ingest.jobs.causes import Causes
@@ -31,7 +32,6 @@ from stream_ingest.worker.history import History, Status, new_instance
 from stream_ingest.worker.identity import Identity
 from stream_ingest.worker.journal import ROLE, Journal, relay_abandoned
 from stream_ingest.worker.preflight import check_topics
-from stream_ingest.worker.route import Backoff
 
 _log = logging.getLogger(__name__)
 

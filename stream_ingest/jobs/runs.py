@@ -11,8 +11,9 @@ from confluent_kafka import KafkaException
 from stream_ingest import clients
 from stream_ingest.config import Config, Table
 from stream_ingest.errors import Outage, RunError
+from stream_ingest.moments import format_time
 from stream_ingest.outputs import Position
-from stream_ingest.pipeline import Tally, format_time
+from stream_ingest.pipeline import Tally
 from stream_ingest.rejects.store import Store, concurrently
 from stream_ingest.worker.assignment import committed_positions
 from stream_ingest.worker.checkpoint import Checkpoint, Stint, read_checkpoint
@@ -75,7 +76,7 @@ def list_instances(config: Config, table: Table, store: Store, checkpoints: Chec
             status = "lost"
         elif status == "running" and instance in paused:
             status = "paused"
-        started = format_time(datetime.strptime(instance[:17], "%Y%m%d%H%M%S%f").replace(tzinfo=UTC).timestamp())
+        started = format_time(datetime.strptime(instance[:17], "%Y%m%d%H%M%S%f").replace(tzinfo=UTC))
         updated = max(started, updates[instance])
         instances.append(Instance(table.full_name, run, instance, status, started, updated, tallies[instance]))
     return instances

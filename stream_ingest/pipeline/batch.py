@@ -3,7 +3,6 @@
 import bisect
 import functools
 import hashlib
-import time
 from collections import defaultdict
 from itertools import compress, repeat
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from stream_ingest import jsontext
 from stream_ingest.config import Table
 from stream_ingest.decode.records import Records
 from stream_ingest.model import RECORD_VERSION, Fault, Origin, Reject, Row, to_text
+from stream_ingest.moments import format_time
 from stream_ingest.pipeline.sources import Carriers
 from stream_ingest.transform.automatic import Scope
 from stream_ingest.transform.transform import Results, Transform
@@ -40,10 +40,6 @@ class Reading(msgspec.Struct, eq=False, gc=False):
     form: type | None = None
     names: tuple[str, ...] = ()
     context: dict[str, str] = {}
-
-
-def format_time(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{int(seconds * 1000) % 1000:03d}Z"
 
 
 class Batch:

@@ -10,6 +10,7 @@ from time import monotonic
 from confluent_kafka.admin import AdminClient
 
 from stream_ingest import metrics
+from stream_ingest.backoff import Backoff
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage, RunError
 from stream_ingest.rejects.broker import TopicState, new_surveyor, topic_state
@@ -22,7 +23,6 @@ _log = logging.getLogger(__name__)
 
 # All in seconds.
 _BUSY_ROUND, _IDLE_ROUND, _HURRIED_ROUND = 1.0, 10.0, 0.1
-_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 5.0
 _CATCH_UP, _STOP_LIMIT = 3.0, 10.0
 _PRUNE_EVERY = 3600.0
 
@@ -36,7 +36,8 @@ class Archiver:
         self._drain_wanted = self._drained = False
         self._drain_ends: dict[int, int] | None = None
         self._stranded: list[Lane] = []  # Read from a topic that has since been deleted.
-        self._backoff = self._retry_at = self._last_round = self._prune_at = 0.0
+        self._backoff = Backoff()
+        self._last_round = self._prune_at = 0.0
 
     def start(self) -> None:
         self._thread.start()
@@ -59,7 +60,7 @@ class Archiver:
             self.failure = error
 
     def _run(self) -> None:
-        while not self._stopping.wait(self._backoff):
+        while not self._stopping.wait(self._backoff.seconds):
             try:
                 self._file_stranded()
                 if (state := self._state()) is None:
@@ -86,7 +87,7 @@ class Archiver:
         try:
             while not self._stopping.is_set():
                 full = session.size >= self._config.rejects.flush_bytes
-                session.read(0.05 if self._is_draining else 0.2, paused=full and self._backoff > 0)
+                session.read(0.05 if self._is_draining else 0.2, paused=full and self._backoff.seconds > 0)
                 if self._is_round_due(session):
                     try:
                         self._round(session)
@@ -107,8 +108,8 @@ class Archiver:
 
     def _is_round_due(self, session: Session) -> bool:
         now, settings = monotonic(), self._config.rejects
-        if self._backoff:
-            return now >= self._retry_at
+        if self._backoff.seconds:
+            return self._backoff.is_over
         if session.size >= settings.flush_bytes:
             return True
         if self._is_draining:
@@ -141,7 +142,8 @@ class Archiver:
             self._drained = _are_filed(session, ends, state)
         if 0 in session.lanes:  # So that one worker of the group prunes.
             self._prune_if_due()
-        self._backoff, self._last_round = 0.0, monotonic()
+        self._backoff.succeed()
+        self._last_round = monotonic()
         return state
 
     def _finish(self, session: Session) -> None:
@@ -158,8 +160,7 @@ class Archiver:
             _log.warning("%s; rejects not yet filed stay on the topic for the next run", outage)
 
     def _failed(self, outage: Outage) -> None:
-        self._backoff = min(_LONGEST_BACKOFF, self._backoff * 2 or _FIRST_BACKOFF)
-        self._retry_at = monotonic() + self._backoff
+        self._backoff.fail()
         metrics.RETRIES.labels(outage.dependency).inc()
         _log.warning("cannot file rejects yet, and will try again: %s", outage)
 

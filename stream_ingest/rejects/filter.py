@@ -1,18 +1,13 @@
 """Which rejects a command or a page is about."""
 
-import re
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 
-from stream_ingest.errors import SetupError
 from stream_ingest.model import Reject
+from stream_ingest.moments import format_time
 from stream_ingest.rejects.index import Tally
-from stream_ingest.rejects.layout import EntryName, time_text
-
-_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?", re.IGNORECASE)
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+from stream_ingest.rejects.layout import EntryName
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,11 +26,11 @@ class Filter:
     @cached_property
     def start(self) -> str:
         """`since` as text that compares with records' times."""
-        return time_text(self.since) if self.since else ""
+        return format_time(self.since) if self.since else ""
 
     @cached_property
     def end(self) -> str:
-        return time_text(self.until) if self.until else "~"
+        return format_time(self.until) if self.until else "~"
 
     def has_outcome(self, outcome: str) -> bool:
         return not self.outcomes or outcome in self.outcomes
@@ -74,15 +69,3 @@ class Filter:
             and (not self.stages or stage in self.stages)
             and (not self.run or run == self.run)
         )
-
-
-def parse_time(text: str, now: datetime | None = None) -> datetime:
-    """A duration before now, such as `2h`, or an ISO 8601 time, which is in UTC unless it names a zone."""
-    with suppress(ValueError, OverflowError):
-        if match := _DURATION.fullmatch(text.strip()):
-            if text.strip().lower().endswith("ms"):
-                raise ValueError(text)
-            return (now or datetime.now(UTC)) - timedelta(seconds=float(match[1]) * _UNIT_SECONDS[match[2][0].lower()])
-        moment = datetime.fromisoformat(text.strip())
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    raise SetupError(f'"{text}" is not a time; write a duration such as 15m, 2h or 30d, or 2027-01-31T09:00:00Z')

@@ -10,7 +10,6 @@ _cuts/<group>/<topic id>/<partition>/<first offset>-<hash of first record>.json
 import hashlib
 import re
 import string
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from stream_ingest.model import Reject
@@ -24,11 +23,6 @@ _ALPHABET = string.digits + string.ascii_letters
 _FILE_NAME = re.compile(r"(\d{14})-rejects-format-(\w{8})(\w{4})\.json(?:\.zst)?")
 _ENTRY_KEY = re.compile(r"_index/[^/]+/([\d-]{10})/([^/]+)/([^/]+)/([a-z]+)-(\d{9})-(\d{9})-\w+\.json")
 _NOT_DIGITS = str.maketrans("", "", "-T:.Z")
-
-
-def time_text(moment: datetime) -> str:
-    """A time as records spell it."""
-    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def digits(time: str) -> str:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 
 from stream_ingest.config import Config
+from stream_ingest.moments import format_time
 from stream_ingest.rejects import layout
 from stream_ingest.rejects.cuts import Cut
 from stream_ingest.rejects.files import load
@@ -61,7 +62,7 @@ def plan_prune(store: Store, config: Config, before: datetime | None, table: str
                 plan.size += file.size
                 plan.records[name.table, name.shelf] += sum(tally.count for tally in file.tallies)
     now = datetime.now(UTC)
-    last_day = layout.digits(min(wanted.end, layout.time_text(now - _UNCLAIMED_KEPT)))[:8]
+    last_day = layout.digits(min(wanted.end, format_time(now - _UNCLAIMED_KEPT)))[:8]
     for folder in folders:
         oversize = store.list(layout.oversize_prefix(folder, config.group))
         reject_files += (key for key in oversize if key.rpartition("/")[2] < last_day)
@@ -76,7 +77,7 @@ def plan_prune(store: Store, config: Config, before: datetime | None, table: str
             cut.entries = {key: files for key, files in cut.entries.items() if key not in doomed}
             plan.shortened_cuts[newest] = cut
         if table is None:
-            plan.steps.append(_old_cuts(store, earlier, min(wanted.end, layout.time_text(now - _CUTS_KEPT))))
+            plan.steps.append(_old_cuts(store, earlier, min(wanted.end, format_time(now - _CUTS_KEPT))))
     return plan
 
 

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from stream_ingest.config import Config
 from stream_ingest.errors import SetupError
 from stream_ingest.model import Reject
+from stream_ingest.moments import parse_time
 from stream_ingest.rejects import index, layout
 from stream_ingest.rejects.files import RejectFile, parse
-from stream_ingest.rejects.filter import Filter, parse_time
+from stream_ingest.rejects.filter import Filter
 from stream_ingest.rejects.hydrolix import read_hydrolix_files
 from stream_ingest.rejects.index import FileInfo, Tally
 from stream_ingest.rejects.layout import EntryName

@@ -32,13 +32,13 @@ def preview_table(search: Search, table: Table, wanted: Filter) -> Preview:
         plan = Plan(search.config, table, wanted, Changes())
         rejects, deadline = plan.rejects(search, oldest_first=False), monotonic() + _MOST_SECONDS
 
-        def chunks() -> Iterator[list[Reject]]:
-            for chunk in in_chunks(islice(rejects, MOST_REJECTS), _CHUNK):
-                yield chunk
-                if monotonic() > deadline:
-                    return
+        chunks = in_chunks(islice(rejects, MOST_REJECTS), _CHUNK)
 
-        return Preview(rehearse(plan, chunks()), next(rejects, None) is None)
+        def in_time() -> Iterator[list[Reject]]:
+            while monotonic() < deadline and (chunk := next(chunks, None)):
+                yield chunk
+
+        return Preview(rehearse(plan, in_time()), next(chunks, None) is None and next(rejects, None) is None)
 
 
 def preview_reject(search: Search, table: Table, reject: Reject) -> Report:

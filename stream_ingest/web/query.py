@@ -8,7 +8,8 @@ from urllib.parse import urlencode
 
 from stream_ingest.errors import SetupError
 from stream_ingest.model import Code, Outcome, Stage
-from stream_ingest.rejects.filter import Filter, parse_time
+from stream_ingest.moments import parse_time
+from stream_ingest.rejects.filter import Filter
 
 KINDS = {"transform": ("decompress", "parse", "transform"), "load": ("load",)}
 CHOICES = {"code": get_args(Code), "stage": get_args(Stage), "outcome": (*get_args(Outcome), "all"), "kind": (*KINDS,)}

@@ -8,13 +8,12 @@ import threading
 import time
 from collections.abc import MutableSequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib.metadata import version
 from typing import Any
 
 import confluent_kafka
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, generate_latest
 
-from stream_ingest import metrics
+from stream_ingest import __version__, metrics
 from stream_ingest.errors import SetupError
 from stream_ingest.worker.signals import give_up
 
@@ -56,9 +55,7 @@ class Pulse:
 
 def serve(listen: str, pulses: list[Pulse], registry: CollectorRegistry = REGISTRY, slot: int = 0) -> None:
     """Where the port is taken and this is not the host's first worker, it moves up by `slot`."""
-    metrics.BUILD_INFO.labels(version("stream-ingest"), platform.python_version(), confluent_kafka.libversion()[0]).set(
-        1
-    )
+    metrics.BUILD_INFO.labels(__version__, platform.python_version(), confluent_kafka.libversion()[0]).set(1)
     if not listen:
         return
     host, _, port = listen.rpartition(":")

@@ -16,7 +16,8 @@ import msgspec
 from stream_ingest import metrics
 from stream_ingest.config import Table
 from stream_ingest.errors import Outage
-from stream_ingest.pipeline import Stamp, format_time
+from stream_ingest.moments import format_time
+from stream_ingest.pipeline import Stamp
 from stream_ingest.rejects.store import Store
 from stream_ingest.worker.checkpoint import Stint
 

@@ -12,6 +12,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from stream_ingest import clients, metrics
+from stream_ingest.backoff import Backoff
 from stream_ingest.errors import Outage
 from stream_ingest.model import Messages
 from stream_ingest.outputs import Position
@@ -20,7 +21,7 @@ from stream_ingest.worker.assignment import Assignment, committed_positions, par
 from stream_ingest.worker.course import Services
 from stream_ingest.worker.history import History
 from stream_ingest.worker.intake import Appetite, sort_out
-from stream_ingest.worker.route import Backoff, Route
+from stream_ingest.worker.route import Route
 from stream_ingest.worker.span import Place, Span
 from stream_ingest.worker.usage import Usage
 

@@ -1,10 +1,10 @@
 """A table at work: its pipeline, which can be reloaded, and its output."""
 
 import logging
-import time
 from pathlib import Path
 
 from stream_ingest import metrics
+from stream_ingest.backoff import Backoff
 from stream_ingest.config import Table
 from stream_ingest.decode.records import SchemaLookup
 from stream_ingest.errors import Outage, SetupError
@@ -13,24 +13,6 @@ from stream_ingest.pipeline import Pipeline
 from stream_ingest.worker.usage import Usage
 
 _log = logging.getLogger(__name__)
-
-
-class Backoff:
-    def __init__(self) -> None:
-        self._seconds = 0.0
-        self._until = 0.0
-
-    @property
-    def is_over(self) -> bool:
-        return time.monotonic() >= self._until
-
-    def fail(self) -> float:
-        self._seconds = min(5.0, max(0.25, self._seconds * 2))
-        self._until = time.monotonic() + self._seconds
-        return self._seconds
-
-    def succeed(self) -> None:
-        self._seconds = 0.0
 
 
 class Route:

@@ -7,6 +7,7 @@ import time
 from confluent_kafka import KafkaException
 
 from stream_ingest import clients, metrics
+from stream_ingest.backoff import Backoff
 from stream_ingest.config import Config
 from stream_ingest.errors import Outage, SetupError
 from stream_ingest.outputs import Sender, new_output
@@ -25,7 +26,7 @@ from stream_ingest.worker.journal import relay_abandoned
 from stream_ingest.worker.loop import Loop
 from stream_ingest.worker.pauses import ResumeWatch
 from stream_ingest.worker.preflight import check_topics, input_partitions
-from stream_ingest.worker.route import Backoff, Route
+from stream_ingest.worker.route import Route
 from stream_ingest.worker.signals import Controls
 from stream_ingest.worker.span import Span
 

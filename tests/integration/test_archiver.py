@@ -10,9 +10,9 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
 from prometheus_client import REGISTRY
 
+from stream_ingest.moments import format_time
 from stream_ingest.rejects.archiver import Archiver
 from stream_ingest.rejects.filter import Filter
-from stream_ingest.rejects.layout import time_text
 from stream_ingest.rejects.marks import mark_key
 from stream_ingest.rejects.search import Search
 from stream_ingest.rejects.store import Store
@@ -199,7 +199,7 @@ def test_each_reject_is_filed_once_through_kills(kafka, s3, tmp_path):
 def test_a_worker_prunes_only_where_retention_is_set(kafka, tmp_path, retention_days):
     with Rig(kafka, tmp_path, retention_days=retention_days) as rig:
         file(rig.config, old := rig.rejects([1]))
-        young = rig.send([reject(2, group=rig.group, time=time_text(datetime.now(UTC)))])
+        young = rig.send([reject(2, group=rig.group, time=format_time(datetime.now(UTC)))])
         rig.drain(rig.start())
         expected = ids(young if retention_days else old + young)
         wait_until(lambda: ids(Search(rig.config).records(Filter())) == expected, 10)

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from stream_ingest.config import load_config
 from stream_ingest.model import FieldError, Origin, Reject
+from stream_ingest.moments import format_time
 from stream_ingest.rejects.cuts import Filer
 from stream_ingest.rejects.lane import Lane
-from stream_ingest.rejects.layout import time_text
 from stream_ingest.rejects.store import Store
 from stream_ingest.rejects.topic import encode_for_topic
 from tests.services.deployment import to_toml
@@ -21,7 +21,7 @@ _partitions = count(1000)
 
 
 def at(**after_start):
-    return time_text(START + timedelta(**after_start))
+    return format_time(START + timedelta(**after_start))
 
 
 def reject(number, value="unknown", column="bytes", **changes):

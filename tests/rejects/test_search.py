@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from stream_ingest.errors import RunError, SetupError
 from stream_ingest.model import FieldError, to_bytes
-from stream_ingest.rejects.filter import Filter, parse_time
+from stream_ingest.moments import parse_time
+from stream_ingest.rejects.filter import Filter
 from stream_ingest.rejects.marks import mark_key
 from stream_ingest.rejects.search import Search
 from stream_ingest.rejects.topic import replay_mark

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from stream_ingest.pipeline import format_time
+from stream_ingest.moments import format_time
 
 _PATHS = ("/", "/search", "/cart", "/api/orders", "/static/app.js", "/img/logo.png")
 # The share of rows that each fault spoils.
