@@ -29,7 +29,7 @@ class Dialect:
         self.delimiter, self.quote = details.delimiter, details.quote
         self.comment = details.comment.encode() if details.skip_comments else None
         self._escape = details.escape if details.escape != details.quote else None
-        self._can_rewrite = can_rewrite(self.delimiter, self.quote) and not (self._escape or padded)
+        self._can_rewrite = can_rewrite(self.delimiter, self.quote) and not padded
         # Bytes that show a row not to be blank.
         self.content_bytes = frozenset(range(33, 127)) - set((self.delimiter + self.quote + details.escape).encode())
         self._content = re.compile(b"[%b]" % re.escape(bytes(self.content_bytes)))
@@ -79,7 +79,10 @@ class Dialect:
             return None
 
     def _records(self, lines: list[bytes]) -> list[bytes]:
-        arrays = self._can_rewrite and as_arrays(lines, self.delimiter.encode(), self.quote.encode())
+        has_escapes = self._escape and self._escape.encode() in b"".join(lines)
+        arrays = (
+            self._can_rewrite and not has_escapes and as_arrays(lines, self.delimiter.encode(), self.quote.encode())
+        )
         return arrays or list(map(jsontext.encode, self.reader(map(bytes.decode, lines))))
 
     def good_lines(self, lines: list[bytes]) -> list[Any]:

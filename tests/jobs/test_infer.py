@@ -113,6 +113,12 @@ def test_csv_saved_another_way_gives_the_same_rows(inferred, text):
     assert inferred(text)[1] == CSV_ROWS
 
 
+@pytest.mark.parametrize("agent", ["Mozilla/5.0 (X11; Linux)", 'curl (a, \\"b\\"; c)'])
+def test_a_log_parted_by_spaces_is_not_cut_at_what_its_quoted_cells_hold(inferred, agent):
+    _, rows, _ = inferred("".join(f'{YEAR}-01-02T03:04:0{n}Z web 200 {n} "GET / HTTP/2" "{agent}"\n' for n in range(3)))
+    assert list(rows[2].values())[1:] == ["web", 200, 2, "GET / HTTP/2", agent.replace("\\", "")]
+
+
 def test_csv_without_usable_names_is_read_by_position(inferred):
     assert inferred("1,a\n2,b,c\n")[1][1] == {"column_1": 2, "column_2": "b", "column_3": "c"}
     assert inferred(",a,A\n1,2,3\n")[1] == [{"column_1": 1, "a": 2, "A": 3}]

@@ -3,13 +3,14 @@
 import csv
 import re
 from collections import Counter
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
+from stream_ingest.decode.csv_plain import as_arrays
 from stream_ingest.decode.csv_rows import DELIMITERS
 from stream_ingest.jobs.infer.fields import Field
 
-_ROWS = 100
+_ROWS, _LINES = 100, 1000
 _JSON = re.compile(r'\s*(\[\s*)?\{|\s*\[\s*\]|(.*\n){1,3}\{\s*"[^"]*"\s*:')
 _SEPARATOR_LINE = re.compile(r"sep=(.)\s*")  # Excel's way to name a file's delimiter.
 
@@ -23,9 +24,12 @@ def csv_details(head: str) -> dict[str, Any]:
     lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", head)
     if named := _SEPARATOR_LINE.fullmatch(lines[0]):
         lines[0] = ""
-    readings = {delimiter: _rows(lines, delimiter) for delimiter in (named[1] if named else DELIMITERS + " ")}
-    delimiter = max(readings, key=lambda delimiter: _fitness(readings[delimiter], delimiter))
-    rows = readings[delimiter]
+    texts = {"": lines[:_LINES]}
+    if '\\"' in head:  # Web servers write a quote inside a cell so.
+        texts["\\"] = [re.sub(r'\\[\\"]', "_", line) for line in texts[""]]
+    delimiters = named[1] if named else DELIMITERS + " "
+    delimiter, escape = max(product(delimiters, texts), key=lambda way: _fitness(texts[way[1]], way[0]))
+    rows = _rows(texts[escape], delimiter)
     if not rows:
         return {"header": True}
     width = _usual_width(rows)
@@ -37,6 +41,8 @@ def csv_details(head: str) -> dict[str, Any]:
         start = 0  # Short rows of data, and not a title.
     line, first = rows[start]
     details: dict[str, Any] = {"delimiter": delimiter, "header": _is_header(first)}
+    if escape:
+        details["escape"] = escape
     if start or named:
         details["skip_head"] = line
     if any(cells[0].startswith("#") and len(cells) != width for _, cells in rows[start:]):
@@ -59,13 +65,15 @@ def _usual_width(rows: list[tuple[int, list[str]]]) -> int:
     return max(widths, key=lambda width: (widths[width], width))
 
 
-def _fitness(rows: list[tuple[int, list[str]]], delimiter: str) -> tuple[float, bool, int]:
-    """The right delimiter gives rows of one width. Spaces are in all text, so they must do so for many cells."""
+def _fitness(lines: list[str], delimiter: str) -> tuple[float, bool, int]:
+    """The right delimiter gives rows of one width, with quotes only around cells. Spaces must give many cells."""
+    rows = _rows(lines, delimiter)
     width = _usual_width(rows) if rows else 0
     if width < (5 if delimiter == " " else 2):
         return 0, False, 0
     alike = sum(len(cells) == width for _, cells in rows) / len(rows)
-    return alike * (0.5 if delimiter == " " else 1), delimiter != ",", width
+    tidy = sum(bool(as_arrays([line.rstrip().encode()], delimiter.encode(), b'"')) for line in lines) / len(lines)
+    return alike * (0.2 + tidy) * (0.5 if delimiter == " " else 1), delimiter != ",", width
 
 
 def _is_title(cells: list[str], later: list[tuple[int, list[str]]]) -> bool:
