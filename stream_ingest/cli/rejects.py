@@ -53,7 +53,7 @@ def summary(
     elif found.causes:
         views.print_summary(found)
     else:
-        say(_NONE)
+        say(_NONE_FILED)
 
 
 @app.command("list")
@@ -92,7 +92,7 @@ def list_rejects(
         sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
         write_csv(rejects, sys.stdout, printable if sys.stdout.isatty() else str)
     elif not views.print_lines(rejects):
-        say(_NONE)
+        say(_NONE_FILED)
     elif next(everything, None):
         say("There are more: raise --limit, or narrow the filter.")
 
