@@ -79,10 +79,8 @@ class Dialect:
             return None
 
     def _records(self, lines: list[bytes]) -> list[bytes]:
-        has_escapes = self._escape and self._escape.encode() in b"".join(lines)
-        arrays = (
-            self._can_rewrite and not has_escapes and as_arrays(lines, self.delimiter.encode(), self.quote.encode())
-        )
+        is_plain = self._can_rewrite and not (self._escape and self._escape.encode() in b"".join(lines))
+        arrays = is_plain and as_arrays(lines, self.delimiter.encode(), self.quote.encode())
         return arrays or list(map(jsontext.encode, self.reader(map(bytes.decode, lines))))
 
     def good_lines(self, lines: list[bytes]) -> list[Any]:
@@ -110,7 +108,9 @@ class Dialect:
         if len(raw) > MAX_CELLS and raw.count(self.delimiter.encode()) > MAX_CELLS:
             return TOO_WIDE
         try:
-            rows = list(self.reader(iter((raw.rstrip(LINE_END).decode(self.encoding),))))
+            text = raw.rstrip(LINE_END).decode(self.encoding)
+            text.encode()  # A few codecs let half of a surrogate pair through.
+            rows = list(self.reader(iter((text,))))
         except UnicodeError:
             return self.bad_text
         except csv.Error:

@@ -48,7 +48,7 @@ class Cell:
 
     def __init__(self, datatype: DataType | None) -> None:
         """`datatype` is that of the cell's only reader, if it has just one."""
-        self._texts: set[str] = set()
+        self._texts: frozenset[str] | None = frozenset()  # None once they have proved to be many.
         self._wider = [CellType(str, str)]
         if datatype and (as_it_is := plain(datatype)) and as_it_is.kind is str:
             self._wider.insert(0, CellType(as_it_is.annotation, str, is_plain=True))
@@ -58,11 +58,11 @@ class Cell:
         return len(texts) - (sum(map(self.type.test(), texts)) if self.type else 0)
 
     def widen(self, texts: list[str]) -> None:
-        self._texts.update(texts if len(self._texts) <= MAX_TEXTS else ())
-        if len(self._texts) <= MAX_TEXTS and max(map(len, self._texts)) <= MAX_TEXT_LENGTH:
-            self.type = CellType(Literal[tuple(self._texts)], str, texts=frozenset(self._texts))
+        seen = None if self._texts is None else self._texts.union(texts)
+        if seen and len(seen) <= MAX_TEXTS and max(map(len, seen)) <= MAX_TEXT_LENGTH:
+            self._texts, self.type = seen, CellType(Literal[tuple(seen)], str, texts=seen)
         else:
-            self.type = self._wider.pop(0)
+            self._texts, self.type = None, self._wider.pop(0)
 
 
 def _number_type(datatype: DataType) -> CellType | None:

@@ -75,6 +75,11 @@ def test_one_row_a_message_is_read_like_any_other(ingest):
     assert list(map(bool, table.reader.decoder.singles(payloads)[:4])) == [True, True, False, True]
 
 
+def test_half_a_surrogate_pair_costs_only_its_row(ingest):
+    outcome = ingest("csv", BY_INDEX, format_details={"encoding": "raw_unicode_escape"}).both(b"1,a\n2,\\ud800\n3,c")
+    assert (outcome.ids, outcome.raws) == ([1, 3], [b"2,\\ud800"])
+
+
 def test_every_format_detail_applies(ingest):
     details = {"delimiter": 9, "quote": "'", "escape": "\\", "comment": ";", "skip_comments": True, "skip_head": 2}
     data = b"title 'x\n\n;it's\n1\t'it\\'s\t\\\\'\n2\tC:\\dir\n3\t'a\n;b'\n"
