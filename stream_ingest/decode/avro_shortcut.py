@@ -1,4 +1,4 @@
-"""Compiles a schema into straight-line code for well-formed rows, which is about twice as fast as fastavro.
+"""Compiles a schema into straight-line code for well-formed rows.
 
 It only ever saves a call. On anything unusual it raises, and fastavro reads the row or says what is wrong with it.
 """

@@ -134,7 +134,7 @@ class Splitter:
 
 
 def _lines(block: bytes) -> list[bytes]:
-    """With their ends. BytesIO is several times faster, but takes no carriage return for one."""
+    """With their ends. BytesIO is faster, but takes no carriage return for one."""
     return block.splitlines(keepends=True) if b"\r" in block else io.BytesIO(block).readlines()
 
 

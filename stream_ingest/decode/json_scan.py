@@ -65,7 +65,7 @@ def side_by_side(raws: Iterable[bytes]) -> Iterator[list[bytes]]:
     """Parts objects that follow each other on one line, as AWS writes them."""
     rows: list[bytes] = []
     for raw in raws:
-        # A search for one byte is many times faster than for two.
+        # A search for one byte is faster than for two.
         if raw.find(b"}{", raw.find(b"}")) >= 0 and not is_one_value(raw):
             start = 0
             while raw.startswith(b"{", start):

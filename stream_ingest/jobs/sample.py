@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, Message
 
 from stream_ingest import clients
 from stream_ingest.config import Config
@@ -25,7 +25,7 @@ def last_messages(config: Config, topic: str, count: int) -> Iterator[Messages]:
     try:
         lows, ends = offsets_at(consumer, places, OFFSET_BEGINNING), offsets_at(consumer, places, OFFSET_END)
         # Twice as far back, because transaction markers take offsets too.
-        consumer.assign([TopicPartition(*place, max(lows[place], ends[place] - 2 * count)) for place in places])
+        clients.assign(consumer, topic, {place[1]: max(lows[place], ends[place] - 2 * count) for place in places})
         unfinished, deadline = {partition for _, partition in places}, time.monotonic() + _PATIENCE_SECONDS
         while unfinished:
             if time.monotonic() > deadline:

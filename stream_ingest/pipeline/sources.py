@@ -5,7 +5,7 @@ from typing import Protocol
 
 import msgspec
 
-from stream_ingest.model import Headers, Origin, to_bytes
+from stream_ingest.model import Headers, Origin
 
 
 class Carriers(Protocol):
@@ -33,7 +33,7 @@ class FileLines:
 class StoredOrigins:
     def __init__(self, origins: list[Origin]) -> None:
         self.origins = origins
-        self.keys = [None if origin.key is None else to_bytes(origin.key, origin.key_encoding) for origin in origins]
+        self.keys = [origin.key_bytes() for origin in origins]
         self.timestamps = [(origin.topic and origin.timestamp) or 0 for origin in origins]
         self.headers: list[Headers | None] = [origin.header_pairs() if origin.headers else None for origin in origins]
 

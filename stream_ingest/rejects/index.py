@@ -86,7 +86,7 @@ def describe(key: str, size: int, rejects: list[Reject]) -> FileInfo:
 def tally(rejects: list[Reject]) -> list[Tally]:
     alike: defaultdict[tuple[str, ...], list[Reject]] = defaultdict(list)
     for reject in rejects:
-        if len(errors := reject.errors) == 1:  # As nearly all have, and three times as fast.
+        if len(errors := reject.errors) == 1:  # As nearly all have. It saves unpacking a map.
             alike[reject.run, reject.stage, reject.code, errors[0].column].append(reject)
         else:
             alike[(reject.run, reject.stage, reject.code, *map(_column, errors))].append(reject)

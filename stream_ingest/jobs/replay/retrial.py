@@ -46,11 +46,12 @@ class Retrial:
             rejects = list(filter(_has_bytes, rejects))
         rejects = _in_input_order(rejects)
         parts: defaultdict[tuple[object, ...], list[Reject]] = defaultdict(list)
-        if not self._keyed:
+        if self._keyed:
+            for reject in rejects:
+                # A duplicate is here because it was asked for.
+                parts[() if reject.code == "DUPLICATE_ROW" else _place(reject)[:3]].append(reject)
+        else:
             parts[()] = rejects
-        for reject in rejects if self._keyed else ():
-            # A duplicate is here because it was asked for.
-            parts[() if reject.code == "DUPLICATE_ROW" else _place(reject)[:3]].append(reject)
         for source, part in parts.items():
             for start in range(0, len(part), _AT_ONCE):
                 window = self._windows[source] if source else None
