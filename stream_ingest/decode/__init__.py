@@ -1,5 +1,6 @@
 """Bytes to records: compression, JSON, envelopes, CSV and Avro."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from stream_ingest import jsontext
@@ -11,22 +12,27 @@ from stream_ingest.decode.json_rows import JsonDecoder
 from stream_ingest.decode.records import Decoder, SchemaLookup
 from stream_ingest.errors import SetupError
 from stream_ingest.model import Limits
-from stream_ingest.transform.document import Document
+from stream_ingest.transform.document import Document, Path
 
 if TYPE_CHECKING:
     from stream_ingest.decode.avro_schema import Schema
 
 
-def new_decoder(document: Document, limits: Limits, schemas: SchemaLookup | None = None) -> Decoder:
+def new_decoder(
+    document: Document, limits: Limits, schemas: SchemaLookup | None = None, paths: Collection[Path] = ()
+) -> Decoder:
+    """`paths` are what the transform's columns and expressions read."""
     layers, details, schema = _settings(document)
-    flatten = Flattener(details.flattening, document.columns, limits.max_bytes) if details.flattening.active else None
+    catches_rest = any(column.catch_all for column in document.columns)
+    flattening = details.flattening
+    flatten = Flattener(flattening, paths, catches_rest, limits.max_bytes) if flattening.active else None
     if document.type == "csv":
         return CsvDecoder(layers, limits, details, document.columns)
     if document.type == "avro":
         from stream_ingest.decode.avro_rows import AvroDecoder
 
         return AvroDecoder(layers, limits, schema, schemas, flatten)
-    return JsonDecoder(layers, limits, details.pretransforms, flatten, document.columns)
+    return JsonDecoder(layers, limits, details.pretransforms, flatten)
 
 
 def sample_payload(document: Document) -> bytes | None:

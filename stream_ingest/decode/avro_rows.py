@@ -47,7 +47,7 @@ class AvroDecoder:
         self._limits = limits
         self._schema = schema
         self._lookup = lookup
-        self._flatten = flatten
+        self.flatten = flatten
         self._by_prefix: dict[bytes, Schema] = {}
 
     def singles(self, payloads: list[bytes | None]) -> list[Any]:
@@ -73,7 +73,7 @@ class AvroDecoder:
 
     def _batch(self, schema: Schema, payloads: list[bytes | None], start: int) -> list[Any]:
         most, read = self._max_row_bytes(schema), schema.read
-        needs_finishing = self._flatten or schema.depth > self._limits.max_depth
+        needs_finishing = self._needs_finishing(schema)
         rows: list[Any] = [None] * len(payloads)
         for index, payload in enumerate(payloads):
             if payload and (size := len(payload)) <= most:
@@ -86,6 +86,9 @@ class AvroDecoder:
                 if end == size and row.__class__ is not Fault:
                     rows[index] = row
         return rows
+
+    def parse(self, record: Any, names: tuple[str, ...]) -> dict[str, Any]:
+        return as_dict(record) if type(record) is tuple else record
 
     def split(self, payload: bytes, headers: Headers | None) -> Iterator[Records]:
         if not payload:
@@ -201,14 +204,17 @@ class AvroDecoder:
             return malformed("unexpected EOF", hint, "the Avro row ends before its schema does")
         return malformed("the Avro row does not follow its schema", hint)
 
+    def _needs_finishing(self, schema: Schema) -> bool:
+        return self.flatten is not None or schema.depth > self._limits.max_depth
+
     def _finished(self, schema: Schema, row: Parsed, size: int) -> Parsed:
-        if isinstance(row, Fault) or not (self._flatten or schema.depth > self._limits.max_depth):
+        if isinstance(row, Fault) or not self._needs_finishing(schema):
             return row
-        row = as_dict(row) if isinstance(row, tuple) else row
+        row = self.parse(row, ())
         if schema.depth > self._limits.max_depth and _deeper_than(row, self._limits.max_depth):
             reason = f"nested deeper than {self._limits.max_depth} levels"
             return whole_fault("parse", "LIMIT_EXCEEDED", reason, "raise the table's max_depth")
-        return self._flatten(row, size) if self._flatten else row
+        return self.flatten(row, size) if self.flatten else row
 
     def _block(self, schema: Schema, count: int, data: bytes) -> Iterator[Records]:
         """Rows have no marks between them, so from one that cannot be read, the rest of its block is one reject."""

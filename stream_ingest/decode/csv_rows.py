@@ -28,6 +28,7 @@ from stream_ingest.decode.compression import MAGIC_FIRST_BYTES, Decompressor, re
 from stream_ingest.decode.csv_dialect import LINE_END, Cells, Dialect, as_record
 from stream_ingest.decode.csv_split import Splitter
 from stream_ingest.decode.details import Details
+from stream_ingest.decode.flatten import Flattener
 from stream_ingest.decode.records import Records, header_key
 from stream_ingest.model import BadMessage, Fault, Headers, Limits
 from stream_ingest.transform.document import Column
@@ -47,6 +48,8 @@ class _Header(NamedTuple):
 
 
 class CsvDecoder:
+    flatten: Flattener | None = None
+
     def __init__(self, layers: list[str], limits: Limits, details: Details, columns: tuple[Column, ...]) -> None:
         self._decompressor = Decompressor(layers, limits.max_bytes)
         self._limits = limits

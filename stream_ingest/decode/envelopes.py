@@ -58,11 +58,16 @@ class _CloudTrail(msgspec.Struct):
 _decode_record = msgspec.json.Decoder(_FirehoseRecord[bytes]).decode
 
 
+def moved_aside(name: str) -> str:
+    """Where a row's own field goes when its envelope has one of the same name."""
+    return "data." + name
+
+
 def merge(fields: Fields, row: Fields) -> Fields:
-    """Adds an envelope's fields to a row. The row's own value for such a name moves to `data.NAME`."""
+    """Adds an envelope's fields to a row."""
     for name, value in fields.items():
         if name in row:
-            row["data." + name] = row[name]
+            row[moved_aside(name)] = row[name]
         if value is not None:
             row[name] = value
     return row

@@ -1,10 +1,12 @@
 """Flattening: nested values become top-level fields, named `parent + left + key + right`."""
 
+from collections.abc import Collection
+from itertools import accumulate
 from typing import Any
 
 from stream_ingest.decode.details import Flattening, Strategy
 from stream_ingest.model import Fault, whole_fault
-from stream_ingest.transform.document import Column
+from stream_ingest.transform.document import Path
 
 # Each child repeats its parent's name, so a long name over many children would need memory without end.
 _MAX_GROWTH = 128
@@ -16,45 +18,57 @@ class _TooLarge(Exception):
 
 
 class Flattener:
-    def __init__(self, settings: Flattening, columns: tuple[Column, ...], max_bytes: int) -> None:
-        self._maps = settings.map_flattening_strategy
-        self._slices = settings.slice_flattening_strategy
-        if self._maps is None and self._slices is None:
-            self._maps = Strategy(".")
-        self._kinds = {kind for kind, strategy in ((dict, self._maps), (list, self._slices)) if strategy}
-        self._depth = settings.depth or -1
-        # A column may still read an object or array whole, or through a pointer.
-        self._read_whole = {path[0] for column in columns for path in column.paths if path}
+    def __init__(self, settings: Flattening, paths: Collection[Path], catches_rest: bool, max_bytes: int) -> None:
+        """`paths` are what the transform reads. Unless it catches the rest, only what leads to those is flattened."""
+        maps, slices = settings.map_flattening_strategy, settings.slice_flattening_strategy
+        strategies = {dict: maps if maps or slices else Strategy("."), list: slices}
+        self._strategies: dict[type, Strategy] = {kind: by for kind, by in strategies.items() if by}
+        self._depth = settings.depth
+        self._read = {str(path[0]) for path in paths if path}
+        self._prefixes = {prefix for name in self._read for prefix in accumulate(name, initial="")}
+        self._keeps_all = catches_rest or () in paths
         self._max_bytes = max_bytes
 
+    def name(self, parent: str, key: Any, kind: type = dict) -> str:
+        by = self._strategies[kind]
+        return f"{parent}{by.left}{key}{by.right}"
+
+    def opens(self, name: str, kind: type, depth: int) -> bool:
+        """Whether a value of this kind gives way to its children, if it has any. The row's own fields have depth 1."""
+        may_open = kind in self._strategies and not 0 < self._depth < depth
+        return may_open and (self._keeps_all or self.leads_to_column(name, kind))
+
+    def leads_to_column(self, name: str, kind: type) -> bool:
+        return name + self._strategies[kind].left in self._prefixes
+
     def __call__(self, row: dict[str, Any], size: int) -> dict[str, Any] | Fault:
-        """`size` is the row's length in bytes as it was sent."""
-        kinds = self._kinds
-        nested = {key: value for key, value in row.items() if type(value) in kinds}
-        if not nested:
-            return row
-        flat = row.copy()
-        for key in nested:
-            del flat[key]
-        budget = min(self._max_bytes, _FREE_BYTES + size * _MAX_GROWTH)
+        """Changes the row in place. `size` is its length in bytes as it was sent."""
+        kinds = self._strategies
+        nested = [item for item in row.items() if type(item[1]) in kinds]
+        for name, _ in nested:
+            del row[name]
+        budget = _FREE_BYTES + min(self._max_bytes, size * _MAX_GROWTH)
         try:
-            self._merge(flat, "", nested, "", self._depth, budget)
+            for name, value in nested:
+                budget = self._add(row, name, value, 1, budget)
         except _TooLarge:
             reason = "the flattened names are too large for the row"
             return whole_fault("parse", "LIMIT_EXCEEDED", reason, "set a flattening depth")
-        return flat
+        return row
 
-    def _merge(self, flat: dict[str, Any], prefix: str, fields: Any, suffix: str, depth: int, budget: int) -> int:
-        budget -= len(prefix) * len(fields)
-        if budget < 0:
+    def _add(self, row: dict[str, Any], name: str, value: Any, depth: int, budget: int) -> int:
+        kind = type(value)
+        is_opened = value and self.opens(name, kind, depth)
+        if not is_opened or name in self._read:  # A column may still read it whole, or through a pointer.
+            row[name] = value
+        if not is_opened:
+            return budget
+        if self._keeps_all and (budget := budget - len(name) * len(value)) < 0:
             raise _TooLarge
-        kinds = self._kinds if depth else ()
-        for key, value in fields.items() if type(fields) is dict else enumerate(fields):
-            name = f"{prefix}{key}{suffix}"
-            if type(value) in kinds and value and (by := self._maps if type(value) is dict else self._slices):
-                if name in self._read_whole:
-                    flat[name] = value
-                budget = self._merge(flat, name + by.left, value, by.right, depth - 1, budget)
-            else:
-                flat[name] = value
+        for key, child in value.items() if kind is dict else enumerate(value):
+            inner = self.name(name, key, kind)
+            if type(child) in self._strategies:
+                budget = self._add(row, inner, child, depth + 1, budget)
+            elif self._keeps_all or inner in self._read:
+                row[inner] = child
         return budget

@@ -1,7 +1,7 @@
-"""JSON rows. Plain ones go on as text, for the compiled transform to parse; wrapped or flattened ones are parsed."""
+"""JSON rows. They go on as text, for the compiled transform to parse."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Iterator
+from itertools import groupby, repeat
 from typing import Any, BinaryIO
 
 from stream_ingest import jsontext
@@ -13,37 +13,30 @@ from stream_ingest.decode.json_scan import is_one_value, side_by_side
 from stream_ingest.decode.json_split import Splitter, split_json
 from stream_ingest.decode.records import Records
 from stream_ingest.model import BadMessage, Fault, Headers, Limits
-from stream_ingest.transform.document import Column
 
 
 class JsonDecoder:
-    def __init__(
-        self,
-        layers: list[str],
-        limits: Limits,
-        envelopes: list[str],
-        flatten: Flattener | None,
-        columns: tuple[Column, ...],
-    ) -> None:
+    def __init__(self, layers: list[str], limits: Limits, envelopes: list[str], flatten: Flattener | None) -> None:
         self._decompressor = Decompressor(layers, limits.max_bytes, separator=b"\n")
         self._limits = limits
         self._envelopes = envelopes
-        self._flatten = flatten
-        self._reads_anything = any(column.catch_all or column.expression or () in column.paths for column in columns)
-        self._read = {str(path[0]).removeprefix("data.") for column in columns for path in column.paths if path}
+        self.flatten = flatten
 
     def singles(self, payloads: list[bytes | None]) -> list[Any]:
         if self._envelopes or not self._decompressor.accepts_plain:
             return [None] * len(payloads)
         most = self._limits.max_bytes
         # 123 is an opening brace and 10 a line feed: as numbers, they are found without a call.
-        raws = [
+        return [
             p if p and p[0] == 123 and len(p) <= most and (10 not in p or _is_one_row(p)) else None for p in payloads
         ]
-        if self._flatten is None:
-            return raws
-        rows = [raw and self._parse(raw, {}) for raw in raws]
-        return [row if row.__class__ is dict else None for row in rows]
+
+    def parse(self, record: Any, names: tuple[str, ...]) -> dict[str, Any] | Fault:
+        raw, fields = record if names else (record, None)
+        row = jsontext.parse_object(raw, self._limits.max_depth)
+        if self.flatten and isinstance(row, dict):
+            row = self.flatten(row, len(raw))
+        return merge(fields, row) if fields and isinstance(row, dict) else row
 
     def split(self, payload: bytes, headers: Headers | None) -> Iterator[Records]:
         found, count = [], 0
@@ -56,20 +49,18 @@ class JsonDecoder:
             pieces = [piece for records in found for piece in _opened(unwrapping, records)]
             if len(pieces) == 1 and pieces[0].fault and pieces[0].step == 0:
                 raise BadMessage(pieces[0].fault)
-            return self._unwrapped(pieces)
-        if self._flatten is None and count <= BATCH_ROWS:
-            return iter(found)
-        return self._in_batches(found)
+            return _unwrapped(pieces)
+        return iter(found) if count <= BATCH_ROWS else _in_batches(found)
 
     def stream(self, file: BinaryIO) -> Iterator[Records]:
         found = Splitter(b"", self._decompressor.stream(of_file(file)), self._limits.max_bytes).records()
         if not self._envelopes:
-            yield from self._in_batches(found)
+            yield from _in_batches(found)
             return
         for records in found:
             for raw, line in zip(records.raws, records.lines, strict=True):
                 envelope = Records([raw], [raw], records.faults)
-                for rows in self._unwrapped(self._contents(envelope)):
+                for rows in _unwrapped(self._contents(envelope)):
                     rows.lines = [line] * len(rows.raws)
                     yield rows
 
@@ -78,12 +69,10 @@ class JsonDecoder:
         fields = jsontext.decode(context.get("envelope", "{}"))
         if "step" in context or (self._envelopes and not context):
             pieces = self._contents(Records([raw], [raw]), fields, int(context.get("step", 0)))
-        elif fields or self._flatten:
-            pieces = [Piece([raw], fields, 0)]
         else:
-            return Records([raw], [raw])
+            return _wrapped([raw], fields, _context(Piece([raw], fields, 0)) if fields else {})
         raws = [raw for piece in pieces for raw in piece.raws]
-        values = [piece.fault or self._parse(raw, piece.fields) for piece in pieces for raw in piece.raws]
+        values = [piece.fault or self._parse_now(raw, piece.fields) for piece in pieces for raw in piece.raws]
         # They share one context, so where theirs differ, it is the rows' and not the broken envelopes'.
         return with_faults(raws, values, _context(min(pieces, key=lambda piece: bool(piece.fault))) if pieces else {})
 
@@ -94,35 +83,30 @@ class JsonDecoder:
         except BadMessage as bad:
             return [Piece(list(envelope.raws), fields or {}, step, bad.fault)]
 
-    def _parse(self, raw: bytes, fields: Fields) -> dict[str, Any] | Fault:
-        row = jsontext.parse_object(raw, self._limits.max_depth)
-        if self._flatten and isinstance(row, dict):
-            row = self._flatten(row, len(raw))
-        return merge(fields, row) if fields and isinstance(row, dict) else row
+    def _parse_now(self, raw: bytes, fields: Fields) -> dict[str, Any] | Fault:
+        return self.parse((raw, fields) if fields else raw, tuple(fields))
 
-    def _unwrapped(self, pieces: list[Piece]) -> Iterator[Records]:
-        for (fields, fault), group in groupby(pieces, key=lambda piece: (piece.fields, piece.fault)):
-            alike = list(group)
-            context = _context(alike[0])
-            for raws in batches([raw for piece in alike for raw in piece.raws]):
-                if fault or self._flatten or (fields and (self._reads_anything or not self._read.isdisjoint(fields))):
-                    yield with_faults(raws, [fault or self._parse(raw, fields) for raw in raws], context)
-                else:  # The envelope's fields would change nothing.
-                    yield Records(raws, raws, context=context)
 
-    def _in_batches(self, found: Iterable[Records]) -> Iterator[Records]:
-        for records in found:
-            if records.faults:
-                yield records
-                continue
-            for start in range(0, len(records.raws), BATCH_ROWS):
-                raws, lines = records.raws[start : start + BATCH_ROWS], records.lines[start : start + BATCH_ROWS]
-                yield self._flattened(raws, lines) if self._flatten else Records(raws, raws, lines=lines)
+def _wrapped(raws: list[bytes], fields: Fields, context: dict[str, str]) -> Records:
+    return Records(raws, list(zip(raws, repeat(fields))) if fields else raws, names=tuple(fields), context=context)
 
-    def _flattened(self, raws: Sequence[bytes], lines: Sequence[int]) -> Records:
-        records = with_faults(raws, [self._parse(raw, {}) for raw in raws], {})
-        records.lines = lines
-        return records
+
+def _unwrapped(pieces: list[Piece]) -> Iterator[Records]:
+    for (fields, fault), group in groupby(pieces, key=lambda piece: (piece.fields, piece.fault)):
+        alike = list(group)
+        context = _context(alike[0])
+        for raws in batches([raw for piece in alike for raw in piece.raws]):
+            yield with_faults(raws, [fault] * len(raws), context) if fault else _wrapped(raws, fields, context)
+
+
+def _in_batches(found: Iterable[Records]) -> Iterator[Records]:
+    for records in found:
+        if records.faults:
+            yield records
+            continue
+        for start in range(0, len(records.raws), BATCH_ROWS):
+            raws, lines = records.raws[start : start + BATCH_ROWS], records.lines[start : start + BATCH_ROWS]
+            yield Records(raws, raws, lines=lines)
 
 
 def _is_one_row(payload: bytes) -> bool:

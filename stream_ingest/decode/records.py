@@ -1,11 +1,14 @@
 """What a decoder promises: bytes in, records out, each with the exact bytes it came from."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
 import msgspec
 
 from stream_ingest.model import Fault, Headers
+
+if TYPE_CHECKING:
+    from stream_ingest.decode.flatten import Flattener
 
 
 class Records(msgspec.Struct, gc=False):
@@ -13,14 +16,14 @@ class Records(msgspec.Struct, gc=False):
 
     A record has one of three forms:
     - `bytes`: one row of JSON text, or a CSV row's cells as a JSON array, not yet parsed or checked;
-    - `tuple`: an Avro row, as its `Layout` and then its values;
-    - `dict`: a parsed row, such as flattened JSON.
+    - `tuple`: an Avro row, as its `Layout` and then its values; or a row of JSON text and its envelope's fields;
+    - `dict`: a parsed row.
     """
 
     raws: Sequence[bytes]
     values: Sequence[Any]  # One record per raw, all of one form; None where `faults` has its index.
     faults: dict[int, Fault] = {}
-    names: tuple[str, ...] = ()  # The CSV header, as `header_key` spells each name.
+    names: tuple[str, ...] = ()  # The CSV header, as `header_key` spells each name, or the envelope's fields.
     context: dict[str, str] = {}  # What `restore` needs to read one of these rows alone.
     lines: Sequence[int] = ()  # When streaming: the line, from 1, on which each row starts.
 
@@ -41,7 +44,16 @@ def header_key(name: str) -> str:
     return name.strip().casefold()
 
 
-class Decoder(Protocol):
+class Parser(Protocol):
+    """What a transform needs to know of its decoder."""
+
+    flatten: "Flattener | None"
+
+    def parse(self, record: Any, names: tuple[str, ...]) -> Any:
+        """A record's dict, or for CSV its list of cells; otherwise the Fault that says why it has none."""
+
+
+class Decoder(Parser, Protocol):
     def singles(self, payloads: list[bytes | None]) -> list[Any]:
         """The hot path. For each payload that plainly is one good row, its record; otherwise None, to be `split`."""
 

@@ -9,10 +9,10 @@ import msgspec
 
 from stream_ingest.config import Table
 from stream_ingest.decode import new_decoder
-from stream_ingest.decode.csv_rows import CsvDecoder
 from stream_ingest.decode.records import Decoder, SchemaLookup
 from stream_ingest.errors import SetupError
 from stream_ingest.transform.loader import read_document
+from stream_ingest.transform.plan import Plan
 from stream_ingest.transform.transform import SqlLibrary, Transform
 
 
@@ -45,19 +45,19 @@ def _load(file: Path, table: Table, now: Callable[[], float], schemas: SchemaLoo
     document, problems = read_document(file)
     if len(table.transforms) == 1:
         document = msgspec.structs.replace(document, is_default=True)
-    folders = (Path(folder) if folder else None for folder in (table.functions, table.dictionaries))
-    parse_cells = None
+    if problems:  # The key may name a column that did not load.
+        document = msgspec.structs.replace(document, unique_key=())
+    paths = []
     try:
-        decoder = new_decoder(document, table.limits, schemas)
-        parse_cells = decoder.parse if isinstance(decoder, CsvDecoder) else None
+        plan = Plan(document, now)
+        paths = plan.input_paths
+    except SetupError as error:
+        problems += error.problems
+    try:
+        decoder = new_decoder(document, table.limits, schemas, paths)
     except SetupError as error:
         problems += error.problems
     if problems:  # SQL over a broken column list would only add noise.
-        document = msgspec.structs.replace(document, sql="", unique_key=())
-    try:
-        transform = Transform(document, now, table.max_depth, SqlLibrary(table.project, *folders), parse_cells)
-    except SetupError as error:
-        problems += error.problems
-    if problems:
         raise SetupError(*problems)
-    return Reader(transform, decoder)
+    folders = (Path(folder) if folder else None for folder in (table.functions, table.dictionaries))
+    return Reader(Transform(plan, decoder, table.max_depth, SqlLibrary(table.project, *folders)), decoder)

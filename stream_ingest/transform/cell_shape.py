@@ -52,7 +52,7 @@ class Cell:
         self._wider = [CellType(str, str)]
         if datatype and (as_it_is := plain(datatype)) and as_it_is.kind is str:
             self._wider.insert(0, CellType(as_it_is.annotation, str, is_plain=True))
-        self.type = datatype and _number_type(datatype)
+        self.type = _number_type(datatype) if datatype else None
 
     def strays(self, texts: list[str]) -> int:
         return len(texts) - (sum(map(self.type.test(), texts)) if self.type else 0)

@@ -77,7 +77,7 @@ class Shape:
         for key in value:
             if key in self.fields:
                 previous = key
-            elif (room > 0 or key in wanted.fields) and len(key) < 256 and not UNSAFE_NAME.search(key):
+            elif (room > 0 or wanted.reads(key)) and len(key) < 256 and not UNSAFE_NAME.search(key):
                 following.setdefault(previous, []).append(key)
                 room -= 1
         merged = {}
@@ -113,8 +113,11 @@ class Wanted:
             self.exact |= exact or bool(path)
             self.integers |= integers
 
+    def reads(self, key: str) -> bool:
+        return key in self.fields
+
     def inside(self, key: str) -> "Wanted":
-        return self.fields.get(key) or (_CAUGHT if self.catches_rest else _UNREAD)
+        return self.fields.get(key) or (CAUGHT if self.catches_rest else _UNREAD)
 
     @property
     def is_walked(self) -> bool:
@@ -122,5 +125,5 @@ class Wanted:
         return not self.whole and self.depth < MAX_DEPTH and (self.depth == 0 or bool(self.fields))
 
 
-_UNREAD, _CAUGHT = Wanted(MAX_DEPTH), Wanted(MAX_DEPTH)
-_CAUGHT.add((), exact=True, integers=True)
+_UNREAD, CAUGHT = Wanted(MAX_DEPTH), Wanted(MAX_DEPTH)
+CAUGHT.add((), exact=True, integers=True)

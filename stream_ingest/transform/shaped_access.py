@@ -3,6 +3,7 @@
 Such code may decline a record. The general form then reads it.
 """
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Collection
@@ -16,17 +17,28 @@ from stream_ingest.decode.records import Layout, as_dict
 from stream_ingest.transform.access import MISSING, Access, CellAccess, Value
 from stream_ingest.transform.cell_shape import CellShape
 from stream_ingest.transform.document import Column, Path
+from stream_ingest.transform.renaming import Merged
 from stream_ingest.transform.shape import MAX_DEPTH, Shape, Wanted
 from stream_ingest.transform.source import Source
 
 _DECLINE = ("declined.append(len(rows))", "rows.append(None)", "continue")
+_ENVELOPE: Path = (0,)  # Its place beside the row's own fields, whose keys are all text.
 _SCALARS = frozenset({str, int, bool, jsontext.Number, NoneType})
+
+
+class Ambiguous(Exception):
+    """Two fields of a shape have one name. Which of them counts depends on the row."""
 
 
 def _decode_or_decline(source: Source, decode: Callable[[bytes], Any]) -> None:
     with source.block("try"):
         source.add(f"fields = {source.bind(decode, 'decode')}(record)")
     with source.block("except (ValueError, RecursionError)"):
+        source.add(*_DECLINE)
+
+
+def _decline_if(source: Source, condition: str) -> None:
+    with source.block(f"if {condition}"):
         source.add(*_DECLINE)
 
 
@@ -39,12 +51,67 @@ class _Field(NamedTuple):
 
 
 class ShapedAccess(Access):
-    """Reads JSON text through a decoder for one shape."""
+    """Reads JSON text through a decoder for one shape, by the names that the transform knows. Raises Ambiguous."""
+
+    def __init__(self, shape: Shape, wanted: Merged, max_depth: int) -> None:
+        super().__init__()
+        self._sent = _SentAccess(shape, wanted, max_depth)
+        self._wanted = wanted
+        self._places: dict[str | int, Path] = {name: (*_ENVELOPE, name) for name in wanted.envelope}
+        self._unseen: list[tuple[Path, list[type]]] = []  # Where flattening could find fields that the shape lacks.
+        self._opened: list[Path] = []
+        self._name_fields(shape, wanted, ())
+
+    def _name_fields(self, shape: Shape, wanted: Merged, path: Path) -> None:
+        for key, field in shape.fields.items():
+            place, inner = (*path, key), wanted.inside(key)
+            if self._places.setdefault(wanted.name_of(key), place) != place:
+                raise Ambiguous
+            if isinstance(inner, Merged) and self._sent.fields[place].struct:
+                self._opened += [place] * wanted.catches_rest
+                self._name_fields(field, inner, place)
+            elif self._sent.fields[place].value.kinds is None and (kinds := wanted.opened_kinds(key)):
+                self._unseen.append((place, kinds))
+
+    def open(self, source: Source) -> None:
+        super().open(source)
+        if self._wanted.envelope:
+            source.add("record, envelope = record")
+        for name in self._wanted.envelope:
+            if self._wanted.catches_rest or name in self._wanted.fields:
+                _decline_if(source, f"envelope[{name!r}] is None")  # Then the row's own field keeps its name too.
+        self._sent.open(source)
+        for place, kinds in self._unseen:
+            _decline_if(source, f"type(item := {self._sent.at(place).code}) in {source.bind(kinds, 'kinds')} and item")
+        for place in self._opened:  # catch_all keeps an empty object, which looks here like one of nulls.
+            with contextlib.suppress(TypeError):  # It has a field that is never missing.
+                empty = self._sent.struct_at(place)()
+                _decline_if(source, f"{self._sent.at(place).code} == {source.bind(empty, 'empty')}")
+
+    def at(self, path: Path) -> Value:
+        place = self._places.get(path[0])
+        return self._sent.at(place + path[1:]) if place else MISSING
+
+    def unread(self, columns: Collection[Column], paths: Collection[Path]) -> Value:
+        source, unset = self.source, self.source.bind(msgspec.UNSET, "UNSET")
+        source.add("unread = {}")
+        for name in sorted(self._places.keys() - {path[0] for path in paths}):
+            place = self._places[name]
+            is_sent = f"(item := {self._sent.at(place, missing=unset).code}) is not {unset}"
+            if place in self._opened:
+                is_sent += f" and type(item) is not {source.bind(self._sent.struct_at(place), 'Shaped')}"
+            with source.block(f"if {is_sent}"):
+                source.add(f"unread[{name!r}] = item")
+        return Value("unread")
+
+
+class _SentAccess(Access):
+    """Reads a shape's fields by their keys as they were sent."""
 
     def __init__(self, shape: Shape, wanted: Wanted, max_depth: int) -> None:
         super().__init__()
         self._max_depth = max_depth
-        self._fields: dict[Path, _Field] = {}
+        self.fields: dict[Path, _Field] = {}
         self._may_nest = max_depth <= MAX_DEPTH  # Whether a row that fits the decoder can still be too deep.
         self._root = self._struct(shape, wanted, ())
 
@@ -52,7 +119,7 @@ class ShapedAccess(Access):
         fields: list[Any] = []
         for number, (key, field) in enumerate(shape.fields.items()):
             annotation = self._annotation(field, wanted.inside(key), (*path, key), f"f{number}")
-            missing = msgspec.UNSET if wanted.catches_rest and key not in wanted.fields else None
+            missing = msgspec.UNSET if wanted.catches_rest and not wanted.reads(key) else None
             fields.append(
                 (f"f{number}", annotation, missing) if NoneType in field.kinds else (f"f{number}", annotation)
             )
@@ -62,17 +129,18 @@ class ShapedAccess(Access):
 
     def _annotation(self, shape: Shape, wanted: Wanted, path: Path, attribute: str) -> Any:
         kinds, struct = set(shape.kinds), None
-        if wanted.is_walked and kinds - _SCALARS == {dict}:
+        needs_digits = jsontext.Number in kinds and wanted.exact
+        if wanted.is_walked and kinds - _SCALARS == {dict} and not needs_digits:
             struct = self._struct(shape, wanted, path)
             kinds = kinds - {dict} | {struct}
-        elif not kinds <= _SCALARS or (jsontext.Number in kinds and wanted.exact):
-            self._fields[path] = _Field(Value(attribute))
+        elif not kinds <= _SCALARS or needs_digits:
+            self.fields[path] = _Field(Value(attribute))
             self._may_nest = True
             return Any
         if jsontext.Number in kinds:
             kinds = kinds - {jsontext.Number} - (set() if wanted.integers else {int}) | {float}
         plain = None if shape.strays else wanted.plain
-        self._fields[path] = _Field(
+        self.fields[path] = _Field(
             Value(attribute, frozenset(kinds), bool(plain), frozenset(shape.texts or ())), struct
         )
         annotations: dict[type, Any] = {plain.kind: plain.annotation} if plain else {}
@@ -84,31 +152,29 @@ class ShapedAccess(Access):
         super().open(source)
         _decode_or_decline(source, msgspec.json.Decoder(self._root, float_hook=jsontext.Number).decode)
         if self._may_nest:
-            with source.block(f"if {source.bind(jsontext.too_deep, 'too_deep')}(record, {self._max_depth})"):
-                source.add(*_DECLINE)
+            _decline_if(source, f"{source.bind(jsontext.too_deep, 'too_deep')}(record, {self._max_depth})")
 
-    def at(self, path: Path) -> Value:
+    def struct_at(self, path: Path) -> Any:
+        return self.fields[path].struct
+
+    def at(self, path: Path, missing: str = "None") -> Value:
+        """`missing` is the code for a field whose parent is no object."""
+        if path[:-1] == _ENVELOPE:
+            return Value(f"envelope[{path[-1]!r}]")
         if len(path) == 1:
-            field = self._fields.get(path)
+            field = self.fields.get(path)
             return field.of("fields") if field else MISSING
         above = self.at(path[:-1])
         if above.kinds is None:
             return self._step(path)
-        if not (field := self._fields.get(path)):
+        if not (field := self.fields.get(path)):
             return MISSING
         value = field.of(parent := self._parent(path[:-1]))
         if len(above.kinds) == 1:
             return value
-        struct = self.source.bind(self._fields[path[:-1]].struct, "Shaped")
-        code = f"({value.code} if type({parent}) is {struct} else None)"
+        struct = self.source.bind(self.struct_at(path[:-1]), "Shaped")
+        code = f"({value.code} if type({parent}) is {struct} else {missing})"
         return value._replace(code=code, kinds=value.kinds and value.kinds | {NoneType})
-
-    def unread(self, columns: Collection[Column], paths: Collection[Path]) -> Value:
-        self.source.add("unread = {}")
-        for key in sorted({str(path[0]) for path in self._fields} - {path[0] for path in paths}):
-            with self.source.block(f"if (item := {self.at((key,)).code}) is not {self.source.bind(msgspec.UNSET)}"):
-                self.source.add(f"unread[{key!r}] = item")
-        return Value("unread")
 
 
 class ShapedCellAccess(CellAccess):
@@ -153,8 +219,7 @@ class LayoutAccess(Access):
 
     def open(self, source: Source) -> None:
         super().open(source)
-        with source.block(f"if type(record) is not tuple or record[0] is not {source.bind(self._layout, 'layout')}"):
-            source.add(*_DECLINE)
+        _decline_if(source, f"type(record) is not tuple or record[0] is not {source.bind(self._layout, 'layout')}")
 
     def at(self, path: Path) -> Value:
         if not path:

@@ -2,17 +2,17 @@
 
 import operator
 import pathlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from stream_ingest.decode.records import Parser
 from stream_ingest.model import Fault, Row
 from stream_ingest.transform import values
 from stream_ingest.transform.automatic import AUTOMATIC, Scope
 from stream_ingest.transform.compiler import Doubts, Failures, compile_screen
-from stream_ingest.transform.document import Document
 from stream_ingest.transform.plan import Plan
 from stream_ingest.transform.problems import BadValue
-from stream_ingest.transform.variants import CellParser, Variants
+from stream_ingest.transform.variants import Variants
 from stream_ingest.transform.verdict import Judge, unhandled
 
 
@@ -36,17 +36,10 @@ class Results(NamedTuple):
 
 
 class Transform:
-    def __init__(
-        self,
-        document: Document,
-        now: Callable[[], float],
-        max_depth: int,
-        library: SqlLibrary,
-        parse_cells: CellParser | None = None,
-    ) -> None:
-        self.document = document
-        self._plan = plan = Plan(document, now)
-        self._variants = Variants(plan, max_depth, parse_cells)
+    def __init__(self, plan: Plan, parser: Parser, max_depth: int, library: SqlLibrary) -> None:
+        self._plan = plan
+        self.document = document = plan.document
+        self._variants = Variants(plan, parser, max_depth)
         self._judge = Judge(plan)
         self._automatic = [(position, column) for position, column in enumerate(plan.columns) if column.automatic]
         self._published = operator.attrgetter(*(f"c{position}" for position in plan.published), "__class__")
@@ -56,12 +49,12 @@ class Transform:
             self._sql = SqlStage(document, *library)
             self._screen = compile_screen(plan)
             checks = {
-                position: values.bounds_check(column.datatype, now) for position, column in enumerate(plan.columns)
+                position: values.bounds_check(column.datatype, plan.now) for position, column in enumerate(plan.columns)
             }
             self._bounds = {position: check for position, check in checks.items() if check}
 
     def apply(self, records: Sequence[Any], names: tuple[str, ...], scope: Scope) -> Results:
-        """`records` are at least one, all of one form, and `names` is their CSV header."""
+        """`records` are at least one, all of one form, and `names` are as in their Records."""
         automatic = {p: AUTOMATIC[column.automatic](scope, self.document, column) for p, column in self._automatic}
         window = self._judge.time_window(scope)
         rows, doubts, faults = self._variants.run(records, names, automatic, *window)

@@ -103,7 +103,9 @@ for table, payload in cases:
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on address space")
 def test_input_past_the_limits_is_refused_within_a_gibibyte(ingest):
-    tables = [ingest(), *(ingest(**CASES[name][0]) for name in ("flattened", "csv", "avro null"))]
+    rest = column("rest", "map", catch_all=True, elements=[{"type": "string"}] * 2)
+    flat = ingest(columns=[rest], **CASES["flattened"][0])
+    tables = [ingest(), flat, *(ingest(**CASES[name][0]) for name in ("csv", "avro null"))]
     command = [sys.executable, "-c", CAPPED, *(table.pipeline.table.transforms[0] for table in tables)]
     result = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert result.stdout.split() == ["LIMIT_EXCEEDED"] * 10, result.stderr

@@ -8,12 +8,14 @@ import traceback
 import pytest
 
 from stream_ingest import jsontext
+from stream_ingest.decode import new_decoder
 from stream_ingest.decode.avro_schema import Schema
 from stream_ingest.decode.records import as_dict
-from stream_ingest.model import Fault
+from stream_ingest.model import Fault, Limits
 from stream_ingest.transform import values, variants
 from stream_ingest.transform.automatic import Scope
 from stream_ingest.transform.loader import parse_document
+from stream_ingest.transform.plan import Plan
 from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.transform import SqlLibrary, Transform
 from tests.decode import harness
@@ -44,6 +46,7 @@ SCALARS = [
 CONTAINERS = [b"[]", b"[1,2]", b'["x"]', b"{}", b'{"z":1.10}', b"[" * 12 + b"]" * 12]
 KEYS = ["a", "b", "c", "d", "", "x y", 'q"', "class"]
 MAX_DEPTH = 10
+CATCH_ALL = {"type": "map", "catch_all": True, "elements": [{"type": "string"}, {"type": "json"}]}
 
 
 def interpret(loaded, record, names=()):
@@ -87,20 +90,23 @@ def compiled(transform, records, names=()):
         yield (faults[index].code if row is None else jsontext.encode(row)), columns
 
 
-def load(fields, parse_cells=None):
+def load(fields, parse=None):
     loaded, problems = parse_document(fields, "test.json")
     assert not problems
-    return loaded, Transform(loaded, lambda: NOW, MAX_DEPTH, SqlLibrary(), parse_cells)
+    plan = Plan(loaded, lambda: NOW)
+    parser = new_decoder(loaded, Limits(max_depth=MAX_DEPTH), paths=plan.input_paths)
+    parser.parse = parse or parser.parse
+    return loaded, Transform(plan, parser, MAX_DEPTH, SqlLibrary())
 
 
-def random_document(chance, nested=True):
+def random_document(chance, nested=True, names=KEYS, **settings):
     columns = {}
     for number in range(chance.randint(1, 5)):
         datatype = dict(chance.choice(DATATYPES))
         if datatype["type"] in DEFAULTS and "limits" not in datatype and chance.random() < 0.3:
             datatype["default"] = DEFAULTS[datatype["type"]]
         depths = chance.choices((1, 2, 3) if nested else (1,), k=chance.choice((1, 1, 1, 2)))
-        pointers = ["".join(f"/{chance.choice([*KEYS, '0'])}" for _ in range(depth)) for depth in depths]
+        pointers = ["/".join(["", chance.choice(names), *chance.choices([*KEYS, "0"], k=n - 1)]) for n in depths]
         columns[f"column {number}"] = datatype | {
             "source": {"from_json_pointers": pointers},
             "null_values": chance.sample(NULLS, chance.choice((0, 0, 1, 2, 5))),
@@ -109,25 +115,25 @@ def random_document(chance, nested=True):
             "suppress": number > 0 and chance.random() < 0.2,
         }
     if chance.random() < 0.3:
-        columns["rest"] = {"type": "map", "catch_all": True, "elements": [{"type": "string"}, {"type": "json"}]}
-    return document(columns)
+        columns["rest"] = CATCH_ALL
+    return document(columns, **settings)
 
 
-def random_traffic(chance, depth=0):
+def random_traffic(chance, depth=0, keys=KEYS, scalars=SCALARS):
     """Gives a maker of objects that mostly resemble one another, as a topic's do."""
     makers = {}
-    for key in chance.sample(KEYS, chance.randint(3, 7)):
+    for key in chance.sample(keys, chance.randint(3, 7)):
         if depth < 2 and chance.random() < 0.3:
-            makers[key] = random_traffic(chance, depth + 1)
+            makers[key] = random_traffic(chance, depth + 1, keys, scalars)
         else:
-            pool = chance.sample(SCALARS, chance.choice((1, 2, 6)))
+            pool = chance.sample(scalars, chance.choice((1, 2, 6)))
             makers[key] = lambda pool=pool: chance.choice(pool)
 
     def make():
         pairs = [
             json.dumps(key).encode()
             + b":"
-            + (chance.choice(SCALARS + CONTAINERS) if chance.random() < 0.02 else maker())
+            + (chance.choice(scalars + CONTAINERS) if chance.random() < 0.02 else maker())
             for key, maker in makers.items()
             if chance.random() > 0.02
         ]
@@ -153,6 +159,81 @@ def test_json_gives_the_same_rows_whatever_shape_was_learned(monkeypatch):
     assert len(parsed) < total * 0.9, "the shaped code was hardly used"
 
 
+def flat_fields(value, maps, slices, levels, name=None):
+    """Every name that flattening gives, with its value, and whether that is left whole."""
+    by = maps if isinstance(value, dict) else slices if isinstance(value, list) else None
+    opens = name is None or bool(by and value and levels)
+    if name is not None:
+        yield name, value, not opens
+    if opens:
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            inner = key if name is None else f"{name}{by['left']}{key}{by['right']}"
+            yield from flat_fields(child, maps, slices, levels - (name is not None), inner)
+
+
+def renamed(loaded, raw, envelope, flattening):
+    """The row as the transform sees it: flattened whole, whatever is read, and then merged with its envelope."""
+    row = jsontext.parse_object(raw, MAX_DEPTH)
+    if isinstance(row, Fault):
+        return raw
+    if flattening:
+        read = {path[0] for column in loaded.columns for path in column.paths}
+        fields = list(flat_fields(row, *flattening))
+        row = {name: value for name, value in row.items() if not isinstance(value, dict | list)}
+        row |= {name: value for name, value, is_whole in fields if (is_whole or name in read) and name not in row}
+    row |= {f"data.{name}": row[name] for name in envelope if name in row}
+    return row | {name: value for name, value in envelope.items() if value is not None}
+
+
+def test_flattened_and_wrapped_rows_are_the_same_whatever_shape_was_learned(monkeypatch):
+    monkeypatch.setattr(variants, "WORTH_COMPILING", 1)
+    parse, parsed, total = jsontext.parse_object, [], 0
+    for seed in range(200):
+        chance = random.Random(seed)
+        maps = chance.choice(({"left": ".", "right": ""}, {"left": "<", "right": ">"}))
+        slices, depth = chance.choice((None, None, {"left": "[", "right": "]"})), chance.choice((0, 0, 1))
+        flattening = (maps, slices, depth or -1) if seed % 4 else None
+        details = {"map_flattening_strategy": maps, "slice_flattening_strategy": slices, "depth": depth}
+        envelopes = [{"a": "x", "e": 1}] * 9 + [{"a": None, "e": None}] if seed % 2 == 0 else [{}]
+        make = random_traffic(chance, keys=list("abcdefg"), scalars=b'null true 1 300 1.50 "-" "7" {}'.split())
+        seen = [name for name, _, _ in flat_fields(json.loads(make()), maps, slices, -1)]
+        loaded, transform = load(
+            random_document(
+                chance,
+                nested=seed % 5 == 0,
+                names=[*seen, "a", "data.a", "e"],
+                format_details={"flattening": {"active": bool(flattening), **details}},
+            )
+        )
+        pairs = []
+        for _ in range(4):
+            pairs += [(make(), chance.choice(envelopes)) for _ in range(6)]
+            expected = [interpret(loaded, renamed(loaded, *pair, flattening)) for pair in pairs]
+            records = pairs if envelopes[0] else [raw for raw, _ in pairs]
+            with monkeypatch.context() as spy:
+                spy.setattr(jsontext, "parse_object", lambda *given: parsed.append(1) or parse(*given))
+                assert list(compiled(transform, records, tuple(envelopes[0]))) == expected, seed
+            total += len(records)
+    assert len(parsed) < total * 0.7, "the shaped code was hardly used"
+
+
+@pytest.mark.parametrize(
+    ("columns", "usual", "odd", "expected"),
+    [
+        ({"a.b": "int8"}, {"a": {"b": 1}}, {"a.b": 2}, {"a.b": 2}),
+        ({"a.b": "int8"}, {"a.b": 2, "a": {"b": 1}}, {"a.b": 2, "a": {"b": 3}}, {"a.b": 3}),
+        ({"a.b": "int8"}, {"a": 1.5}, {"a": {"b": 3}}, {"a.b": 3}),
+        ({"a.b": "int8", "rest": CATCH_ALL}, {"a": {"b": None}}, {"a": {}}, {"a.b": None, "rest": {"a": {}}}),
+        ({"n": {"type": "int8", "expression": "a.b + 1"}}, {"a": {"b": 1}}, {"a": {"b": 2}}, {"n": 3}),
+    ],
+)
+def test_a_learned_shape_hides_no_flattened_field(columns, usual, odd, expected):
+    _, transform = load(document(columns, format_details={"flattening": {"active": True}}))
+    for row in (usual, odd):
+        [*_, (last, _)] = compiled(transform, [jsontext.encode(row)] * variants.WORTH_COMPILING)
+    assert json.loads(last) == expected
+
+
 def test_csv_cells_give_the_same_rows_whatever_shape_was_learned(monkeypatch):
     monkeypatch.setattr(variants, "WORTH_COMPILING", 1)
     odd = [json.loads(text) if text[:1] == b'"' else text.decode() for text in SCALARS[:-2]]
@@ -166,9 +247,8 @@ def test_csv_cells_give_the_same_rows_whatever_shape_was_learned(monkeypatch):
             lambda chance=chance: f"text {chance.random()}",
             functools.partial(chance.choice, chance.sample(odd, 3)),
         ]
-        loaded, transform = load(
-            random_document(chance, nested=False), lambda record, _: parsed.append(1) or json.loads(record)
-        )
+        fields = random_document(chance, nested=False, format_details={"header": True}) | {"type": "csv"}
+        loaded, transform = load(fields, lambda record, _: parsed.append(1) or json.loads(record))
         names, makers = tuple(chance.sample(KEYS, 5)), chance.choices(usual, k=5)
         for oddness in (0, 0.02, 0.3, 0.1):
             rows = [[chance.choice(odd) if chance.random() < oddness else make() for make in makers] for _ in range(40)]

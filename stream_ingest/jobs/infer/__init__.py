@@ -7,13 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
-from stream_ingest import jsontext
 from stream_ingest.config.schema import TableSettings
 from stream_ingest.decode import new_decoder
 from stream_ingest.decode.avro_container import MAGIC as AVRO_MAGIC
 from stream_ingest.decode.chunks import BATCH_BYTES, UTF16_BOMS, as_file, of_file, peek
 from stream_ingest.decode.compression import Decompressor
-from stream_ingest.decode.csv_rows import CsvDecoder
 from stream_ingest.decode.records import Decoder, Records, header_key
 from stream_ingest.errors import RunError, SetupError
 from stream_ingest.jobs.infer.fields import MAX_COLUMNS, Field
@@ -45,7 +43,7 @@ class _Survey:
         if records.names and not self.header:
             self.header = _header_cells(records, details)
         for index, (raw, record) in enumerate(zip(records.raws, records.values, strict=True)):
-            if isinstance(row := records.faults.get(index) or self._parse(record, records.names), Fault):
+            if isinstance(row := records.faults.get(index) or self._decoder.parse(record, records.names), Fault):
                 self.unreadable += 1
                 self.first_fault = self.first_fault or f"line {records.lines[index]}: {_explained(row)}"
                 continue
@@ -58,11 +56,6 @@ class _Survey:
                 self.sample = "\n".join([*lines, raw.decode(records.context.get("encoding", details["encoding"]))])
             elif self.sample is None:
                 self.sample = row
-
-    def _parse(self, record: bytes, names: tuple[str, ...]) -> Any:
-        if isinstance(self._decoder, CsvDecoder):
-            return self._decoder.parse(record, names)
-        return jsontext.parse_object(record, Limits().max_depth)
 
     def _add_cells(self, cells: list[str]) -> None:
         fields = self.root.children
