@@ -87,6 +87,10 @@ class AvroDecoder:
                     rows[index] = row
         return rows
 
+    def gather(self, payloads: list[bytes | None]) -> tuple[Records, list[int]]:
+        """A message of several rows is a container, which brings a schema of its own."""
+        return Records([], []), [0] * len(payloads)
+
     def parse(self, record: Any, names: tuple[str, ...]) -> dict[str, Any]:
         return as_dict(record) if type(record) is tuple else record
 

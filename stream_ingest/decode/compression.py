@@ -4,7 +4,7 @@ import re
 from functools import partial
 
 from stream_ingest.decode import codecs
-from stream_ingest.decode.chunks import BATCH_BYTES, Allowance, Chunks, of_bytes, peek, too_large
+from stream_ingest.decode.chunks import BATCH_BYTES, SMALL_BYTES, Allowance, Chunks, of_bytes, peek, too_large
 from stream_ingest.errors import suggest
 from stream_ingest.model import BadMessage, whole_fault
 
@@ -96,6 +96,17 @@ class Decompressor:
                 payload = (shared or Allowance(self._max_bytes)).join(chunks)
         self._refuse_compressed(payload)
         return payload
+
+    def small_message(self, payload: bytes | None) -> bytes:
+        """Empty for one that is large or bad, which is left to `message`."""
+        if not payload or len(payload) > SMALL_BYTES or len(payload) > self._max_bytes:
+            return b""
+        if self.accepts_plain and not recognise(payload):
+            return payload
+        try:
+            return self.message(payload, Allowance(min(BATCH_BYTES, self._max_bytes)))
+        except Exception:  # It is raised again when the message is read alone.
+            return b""
 
     def stream(self, chunks: Chunks) -> Chunks:
         head, chunks = _head(chunks)

@@ -5,14 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from itertools import accumulate, chain, repeat
-from operator import itemgetter
+from itertools import accumulate, chain, compress, islice, repeat
+from operator import itemgetter, mul
 from typing import Any, BinaryIO, NamedTuple
 
 from stream_ingest import jsontext
 from stream_ingest.decode.chunks import (
     BATCH_BYTES,
     BOM,
+    SMALL_BYTES,
+    SMALL_ROWS,
     UTF16_BOMS,
     Chunks,
     check_context_size,
@@ -26,7 +28,7 @@ from stream_ingest.decode.chunks import (
 )
 from stream_ingest.decode.compression import MAGIC_FIRST_BYTES, Decompressor, recognise
 from stream_ingest.decode.csv_dialect import LINE_END, Cells, Dialect, as_record
-from stream_ingest.decode.csv_split import Splitter
+from stream_ingest.decode.csv_split import Splitter, lines_of
 from stream_ingest.decode.details import Details
 from stream_ingest.decode.flatten import Flattener
 from stream_ingest.decode.records import Records, header_key
@@ -67,18 +69,48 @@ class CsvDecoder:
             details.header or details.skip_head or self._transcodes
         )
         odd_starts = MAGIC_FIRST_BYTES | set(self._dialect.comment or b"")
-        self._plain_starts = self._dialect.content_bytes - odd_starts
+        self._plain_starts = bytes(self._dialect.content_bytes - odd_starts)
 
     def singles(self, payloads: list[bytes | None]) -> list[Any]:
         if not self._has_singles:
             return [None] * len(payloads)
-        plain, most = self._plain_starts, self._limits.max_bytes
+        most = min(SMALL_BYTES, self._limits.max_bytes)
         # An empty line stands in for what is not one row, and is dropped below.
         lines = [p.rstrip(LINE_END) if p and len(p) <= most else b"" for p in payloads]
         if b"\n" in (text := b"".join(lines)) or b"\r" in text:
             lines = [b"" if 10 in line or 13 in line else line for line in lines]
-        records = self._dialect.good_lines(lines)
-        if all(lines) and plain.issuperset(map(_first, lines)):
+        return self._plain_records(lines, self._dialect) if any(lines) else [None] * len(lines)
+
+    def gather(self, payloads: list[bytes | None]) -> tuple[Records, list[int]]:
+        """Under the header that `split` read last."""
+        header = self._header
+        if self._transcodes or (self._details.header and not header):
+            return Records([], []), [0] * len(payloads)
+        found = [self._row_lines(self._decompressor.small_message(payload), header) for payload in payloads]
+        raws, counts = list(chain.from_iterable(found)), list(map(len, found))
+        values = self._plain_records(raws, header.dialect if header else self._dialect)
+        if not all(values):
+            unjudged = iter(values)
+            is_good = [None not in list(islice(unjudged, count)) for count in counts]
+            kept = list(chain.from_iterable(map(repeat, is_good, counts)))
+            raws, values = list(compress(raws, kept)), list(compress(values, kept))
+            counts = list(map(mul, counts, is_good))
+        return Records(raws, values, {}, *((header.names, header.context) if header else ())), counts
+
+    def _row_lines(self, data: bytes, header: _Header | None) -> list[bytes]:
+        """No lines unless the message starts as the last one did, and is short."""
+        lines = lines_of(data.removeprefix(BOM))[self._details.skip_head :]
+        if len(lines) > min(SMALL_ROWS, self._limits.max_rows) or data.startswith(UTF16_BOMS):
+            return []
+        lines = [line.rstrip(LINE_END) for line in lines]
+        if header and not (lines and lines.pop(0) == header.raws[0] and header.raws[0] not in lines):
+            return []
+        return lines
+
+    def _plain_records(self, lines: list[bytes], dialect: Dialect) -> list[Any]:
+        """None for each line that is not plainly a whole row."""
+        records, plain = dialect.good_lines(lines), self._plain_starts
+        if all(lines) and not bytes(map(_first, lines)).translate(None, plain):
             return records
         return [
             record if line and (line[0] in plain or (record and self._is_row(line, record))) else None
@@ -155,10 +187,10 @@ class CsvDecoder:
         if header:
             splitter.width, splitter.dialect = len(header.names), header.dialect
         repeats = header.raws if header else ()
-        content, is_blank = self._dialect.content_bytes, self._dialect.is_blank
+        content, is_blank = bytes(self._dialect.content_bytes), self._dialect.is_blank
         while batch := splitter.take():
             raws, rows, lines = batch
-            if not content.issuperset(map(_first, raws)) or any(map(raws.__contains__, repeats)):
+            if bytes(map(_first, raws)).translate(None, content) or any(map(raws.__contains__, repeats)):
                 # Files that were joined repeat their header, and spreadsheets save rows of empty cells.
                 kept = [i for i, raw in enumerate(raws) if not (is_blank(raw, rows[i]) or raw in repeats)]
                 raws, rows, lines = [raws[i] for i in kept], [rows[i] for i in kept], [lines[i] for i in kept]

@@ -49,7 +49,7 @@ class Splitter:
         count = len(raws)
         numbers: range | list[int] = range(self._line, self._line + count)
         comment = self.dialect.comment
-        if b"" in raws or (comment and any(map(bytes.startswith, raws, repeat(comment)))):
+        if not all(raws) or (comment and any(map(bytes.startswith, raws, repeat(comment)))):
             numbers = [number for number, raw in zip(numbers, raws, strict=True) if self._is_row(raw)]
             raws = list(filter(self._is_row, raws))
         if (rows := self.dialect.each_line(raws)) is not None:
@@ -96,7 +96,7 @@ class Splitter:
         while index >= len(self._lines):
             if (block := next(self._blocks, None)) is None:
                 return False
-            self._lines += _lines(block)
+            self._lines += lines_of(block)
         return True
 
     def _one_row(self) -> tuple[bytes, bytes | Fault]:
@@ -133,7 +133,7 @@ class Splitter:
             yield self._lines[index].decode(self.dialect.encoding, "replace")
 
 
-def _lines(block: bytes) -> list[bytes]:
+def lines_of(block: bytes) -> list[bytes]:
     """With their ends. BytesIO is faster, but takes no carriage return for one."""
     return block.splitlines(keepends=True) if b"\r" in block else io.BytesIO(block).readlines()
 

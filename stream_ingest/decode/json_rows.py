@@ -1,15 +1,15 @@
 """JSON rows. They go on as text, for the compiled transform to parse."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby, repeat
+from itertools import chain, groupby, repeat
 from typing import Any, BinaryIO
 
 from stream_ingest import jsontext
-from stream_ingest.decode.chunks import BATCH_ROWS, batches, check_row_count, of_file, with_faults
+from stream_ingest.decode.chunks import BATCH_ROWS, SMALL_ROWS, batches, check_row_count, of_file, with_faults
 from stream_ingest.decode.compression import Decompressor
 from stream_ingest.decode.envelopes import Fields, Piece, Unwrapping, merge
 from stream_ingest.decode.flatten import Flattener
-from stream_ingest.decode.json_scan import is_one_value, side_by_side
+from stream_ingest.decode.json_scan import is_one_value, plain_rows, side_by_side
 from stream_ingest.decode.json_split import Splitter, split_json
 from stream_ingest.decode.records import Records
 from stream_ingest.model import BadMessage, Fault, Headers, Limits
@@ -30,6 +30,15 @@ class JsonDecoder:
         return [
             p if p and p[0] == 123 and len(p) <= most and (10 not in p or _is_one_row(p)) else None for p in payloads
         ]
+
+    def gather(self, payloads: list[bytes | None]) -> tuple[Records, list[int]]:
+        if self._envelopes:
+            return Records([], []), [0] * len(payloads)
+        most = min(SMALL_ROWS, self._limits.max_rows)
+        found = map(plain_rows, map(self._decompressor.small_message, payloads))
+        kept = [rows if rows and len(rows) <= most else () for rows in found]
+        raws = list(chain.from_iterable(kept))
+        return Records(raws, raws), list(map(len, kept))
 
     def parse(self, record: Any, names: tuple[str, ...]) -> dict[str, Any] | Fault:
         raw, fields = record if names else (record, None)

@@ -32,6 +32,11 @@ def plain_lines(block: bytes) -> list[bytes] | None:
     return lines if all(map(BRACES.__eq__, map(_ends, lines))) else None
 
 
+def plain_rows(data: bytes) -> list[bytes] | None:
+    """The rows of a whole text, if it is plain lines or one valid array."""
+    return plain_lines(data) if data[:1] == b"{" else array_elements(data[1:]) if data[:1] == b"[" else None
+
+
 def balance(text: bytes, start: int, stop: int) -> tuple[int, bool]:
     """Where the brackets opened at `start` close, and True; or else where the next row begins, and False."""
     at, depth = start, 0

@@ -15,6 +15,7 @@ from stream_ingest.decode.json_scan import (
     balance,
     is_one_value,
     plain_lines,
+    plain_rows,
     side_by_side,
 )
 from stream_ingest.decode.records import Records
@@ -35,8 +36,8 @@ class _NeedMore(Exception):
 
 
 def split_json(data: bytes) -> Iterator[Records]:
-    if len(data) <= 4 * BATCH_BYTES and data[:1] == b"{" and (lines := plain_lines(data)):
-        return iter((Records(lines, lines),))
+    if len(data) <= 4 * BATCH_BYTES and (rows := plain_rows(data)):
+        return iter((Records(rows, rows),))
     _refuse_utf16(data)
     return Splitter(data).records()
 

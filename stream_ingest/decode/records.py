@@ -55,7 +55,10 @@ class Parser(Protocol):
 
 class Decoder(Parser, Protocol):
     def singles(self, payloads: list[bytes | None]) -> list[Any]:
-        """The hot path. For each payload that plainly is one good row, its record; otherwise None, to be `split`."""
+        """The hot path. For each payload that plainly is one good row, its record; otherwise None."""
+
+    def gather(self, payloads: list[bytes | None]) -> tuple[Records, list[int]]:
+        """The rows of the payloads that are small and plainly good, and how many each gave: 0 if it must be `split`."""
 
     def split(self, payload: bytes, headers: Headers | None) -> Iterator[Records]:
         """A message's rows, a few thousand at a time. Raises BadMessage or Outage only before the first."""

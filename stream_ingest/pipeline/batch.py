@@ -3,8 +3,9 @@
 import bisect
 import functools
 import hashlib
+import operator
 from collections import defaultdict
-from itertools import compress, repeat
+from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -23,6 +24,8 @@ DELETE: Row = msgspec.Raw(b"null")  # Stands in `rows` for a tombstone that is p
 
 _FULL_ROWS = 4096
 _FULL_BYTES = 4 * 2**20
+
+_is_something = functools.partial(operator.is_not, None)
 
 
 class Stamp(NamedTuple):
@@ -78,9 +81,19 @@ class Batch:
     def add_records(self, transform: Transform, records: Records, carrier: int | None, first_number: int) -> None:
         """Rows of one carrier or, where that is None, of one carrier each."""
         start, count = len(self.raws), len(records.raws)
-        form = next((value.__class__ for value in records.values if value is not None), None)
         self.carriers += range(start, start + count) if carrier is None else repeat(carrier, count)
         self.numbers += range(first_number, first_number + count)
+        self._add(transform, records)
+
+    def add_gathered(self, transform: Transform, records: Records, first_carrier: int, counts: list[int]) -> None:
+        """All the rows of consecutive carriers, and how many each has."""
+        self.carriers += chain.from_iterable(map(repeat, range(first_carrier, first_carrier + len(counts)), counts))
+        self.numbers += chain.from_iterable(map(range, counts))
+        self._add(transform, records)
+
+    def _add(self, transform: Transform, records: Records) -> None:
+        start, count = len(self.raws), len(records.raws)
+        form = next(map(type, filter(_is_something, records.values)), None)
         self.raws += records.raws
         self.rows += records.values
         self._readings += [Reading(transform, form, records.names, records.context)] * count

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, BinaryIO
 
+from msgspec.structs import replace
+
 from stream_ingest.config import Table
 from stream_ingest.decode.records import Records, SchemaLookup
 from stream_ingest.errors import Outage, suggest
@@ -21,6 +23,7 @@ from stream_ingest.transform.verdict import unhandled
 UNREADABLE_HEADERS: Headers = [("x-stream-ingest-unreadable-headers", None)]
 
 _SMALL_BAGGAGE = 1024
+_GATHERED_AT_ONCE = 128
 
 
 class Pipeline:
@@ -39,15 +42,17 @@ class Pipeline:
         if self.table.drop_headers:
             messages.headers = [self._without_dropped(headers) for headers in received]
         records, readings = self._read_singles(payloads, received)
-        batch, start = Batch(self.table, messages), 0
-        others = [] if all(records) else [index for index, record in enumerate(records) if record is None]
-        for index in (*others, len(records)):
-            if start < index:
-                batch.add_singles(start, payloads[start:index], records[start:index], readings[start:index])
-            if index < len(records):
-                reader = self._choose(received[index])
-                batch = yield from self._split(batch, index, payloads[index], received[index], reader, scope)
-            start = index + 1
+        batch = Batch(self.table, messages)
+        for is_single, start, end in _runs(records):
+            if is_single:
+                batch.add_singles(start, payloads[start:end], records[start:end], readings[start:end])
+                continue
+            for reader, alike in itertools.groupby(map(self._choose, received[start:end])):
+                end = start + len(list(alike))
+                for first in range(start, end, _GATHERED_AT_ONCE):
+                    last = min(end, first + _GATHERED_AT_ONCE)
+                    batch = yield from self._gather(batch, first, payloads[first:last], received, reader, scope)
+                start = end
         if len(batch):
             yield batch.transform(scope)
 
@@ -168,6 +173,36 @@ class Pipeline:
                     records[index], readings[index] = record, reading
         return records, readings
 
+    def _gather(
+        self,
+        batch: Batch,
+        first: int,
+        payloads: list[bytes | None],
+        headers: list[Headers | None],
+        reader: Reader | Fault,
+        scope: Scope,
+    ) -> Generator[Batch, None, Batch]:
+        """As `_split`, for the consecutive messages from carrier `first` on."""
+        records, counts, taken = Records([], []), [0] * len(payloads), 0
+        if isinstance(reader, Reader) and len(payloads) > 1:
+            records, counts = reader.decoder.gather(payloads)
+        for is_gathered, start, end in _runs(counts):
+            if is_gathered and isinstance(reader, Reader):
+                place = slice(taken, taken := taken + sum(counts[start:end]))
+                part = replace(records, raws=records.raws[place], values=records.values[place])
+                batch.add_gathered(reader.transform, part, first + start, counts[start:end])
+                batch = yield from self._pass_on_if_full(batch, scope)
+                continue
+            for carrier, payload in enumerate(payloads[start:end], first + start):
+                batch = yield from self._split(batch, carrier, payload, headers[carrier], reader, scope)
+        return batch
+
+    def _pass_on_if_full(self, batch: Batch, scope: Scope) -> Generator[Batch, None, Batch]:
+        if not batch.is_full:
+            return batch
+        yield batch.transform(scope)
+        return Batch(self.table, batch.source)
+
     def _split(
         self,
         batch: Batch,
@@ -197,9 +232,7 @@ class Pipeline:
         for records in pieces:
             batch.add_records(reader.transform, records, carrier, number)
             number += len(records.raws)
-            if batch.is_full:
-                yield batch.transform(scope)
-                batch = Batch(self.table, batch.source)
+            batch = yield from self._pass_on_if_full(batch, scope)
         if not number:
             batch.add_whole(reader.transform, carrier, payload, fault)
         return batch
@@ -216,6 +249,16 @@ class Pipeline:
                 raise BadMessage(whole_fault("parse", "LIMIT_EXCEEDED", reason, hint))
         first = next(pieces, None)
         return pieces if first is None else itertools.chain((first,), pieces)
+
+
+def _runs(items: list[Any]) -> Iterator[tuple[bool, int, int]]:
+    """Each run of true items or of false ones: which it is, its start and its end."""
+    if items and all(items):
+        yield True, 0, len(items)
+        return
+    end = 0
+    for is_true, run in itertools.groupby(items, bool):
+        yield is_true, end, (end := end + len(list(run)))
 
 
 def _singles(reader: Reader, payloads: list[bytes | None]) -> tuple[list[Any], Reading]:

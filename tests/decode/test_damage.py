@@ -75,6 +75,35 @@ def test_damaged_bytes_give_rows_or_rejects_and_the_next_message_is_read(ingest,
             assert file.rows == outcome.rows[: -len(rows)]
 
 
+SMALL_CSV = {"type": "csv", "format_details": {"header": True}}
+BY_INDEX = {"type": "csv", "columns": [column("id", "int64", 0), column("s", "string", 1)]}
+
+
+@pytest.mark.parametrize(
+    ("settings", "good"),
+    [
+        ({}, LINES),
+        ({}, json.dumps(ROWS).encode()),
+        ({}, gzip.compress(LINES, mtime=0)),
+        (SMALL_CSV, b'\xef\xbb\xbfid,s\r\n1,"a,b"\r\n"2",c\r\nx,d\r\n'),
+        (SMALL_CSV, b"id, s\n1, a\n2, b\nid, s\n3, c"),
+        (BY_INDEX, b'1,"a"\n2,"b"\n,\n'),
+        (BY_INDEX | {"format_details": {"skip_head": 1, "skip_comments": True}}, b"title\n1,a\n2,#\n"),
+    ],
+)
+def test_small_messages_read_together_give_what_each_gives_alone(ingest, settings, good):
+    def described(outcome):
+        return [(r.origin.row, r.origin.context, r.raw, r.code, r.errors) for r in outcome.rejects]
+
+    table, rng = ingest(**settings), random.Random(1)
+    payloads = [good if rng.random() < 0.4 else damaged(good, rng) for _ in range(400)]
+    alone, together = [table.messages(payload) for payload in payloads], table.messages(*payloads)
+    assert together.rows == [row for outcome in alone for row in outcome.rows]
+    assert described(together) == [reject for outcome in alone for reject in described(outcome)]
+    assert [r.origin.offset for r in together.rejects] == [n for n, each in enumerate(alone) for _ in each.rejects]
+    assert any(table.reader.decoder.gather(payloads)[1])
+
+
 CAPPED = """
 import resource, sys, zstandard
 from tests.decode.harness import *
