@@ -5,7 +5,7 @@ that a bad row costs only itself. No byte is scanned more than a few times.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from stream_ingest.decode.chunks import BATCH_BYTES, BOM, UTF16_BOMS, Chunks, malformed, too_large
 from stream_ingest.decode.json_scan import (
@@ -263,6 +263,8 @@ def _end(pattern: re.Pattern[bytes], text: bytes, start: int) -> int:
     return match.end() if match else start
 
 
-def split_values(data: bytes) -> Iterator[list[bytes]]:
+def split_values(data: bytes) -> Iterable[list[bytes]]:
     """The rows of text from inside an envelope. Raises BadMessage only before it returns."""
+    if data[:1] == b"{" and data.find(b"\n", 0, -1) < 0 and is_one_value(data):
+        return ([data.rstrip()],)
     return (rows for records in split_json(data) for rows in side_by_side(records.raws))

@@ -8,6 +8,8 @@ from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.quoting import null_hint, quote
 
 Convert = Callable[[Any], Any]
+# Where the elements are strings with no limits, the only texts that their reader would change. Otherwise None.
+ChangedTexts = frozenset[str] | None
 
 
 def _unwrap(value: Any, kind: type, name: str) -> Any:
@@ -27,14 +29,15 @@ def _inside(error: BadValue, place: str) -> BadValue:
     return BadValue(error.reason, f"{place}: {error.message}", error.hint)
 
 
-def array(read: Convert) -> Convert:
+def array(read: Convert, changed: ChangedTexts = None) -> Convert:
     def convert(value: Any) -> list[Any]:
         if type(value) is not list:
             value = _unwrap(value, list, "an array")
         result: list[Any] = []
         try:
             for item in value:
-                result.append(read(item))
+                as_it_is = changed is not None and type(item) is str and item.isascii() and item not in changed
+                result.append(item if as_it_is else read(item))
         except BadValue as error:
             raise _inside(error, f"element {len(result)}") from None
         return result
@@ -42,7 +45,7 @@ def array(read: Convert) -> Convert:
     return convert
 
 
-def mapping(read_key: Convert, read: Convert) -> Convert:
+def mapping(read_key: Convert, read: Convert, changed: ChangedTexts = None) -> Convert:
     """Keys come out as text, as JSON requires, in their type's own spelling."""
     plain_keys = read_key is scalars.string
 
@@ -55,7 +58,8 @@ def mapping(read_key: Convert, read: Convert) -> Convert:
                 name = key if plain_keys and type(key) is str and key.isascii() else scalars.string(read_key(key))
                 if name in result:
                     raise BadValue(f"duplicate map key {quote(name)}", "the same as an earlier key", "use string keys")
-                result[name] = read(item)
+                as_it_is = changed is not None and type(item) is str and item.isascii() and item not in changed
+                result[name] = item if as_it_is else read(item)
         except BadValue as error:
             raise _inside(error, f"key {quote(key)}") from None
         return result

@@ -67,6 +67,8 @@ def string(value: Any) -> str:
             return str(value, "utf-8")
     except UnicodeError:
         raise _not_unicode() from None
+    if kind is bool:
+        return "true" if value else "false"
     if kind is int and value.bit_length() <= 64:
         return str(value)
     if kind is Decimal and value.is_finite() and abs(value.adjusted()) < 100:

@@ -24,6 +24,8 @@ from stream_ingest.transform.source import Source
 _DECLINE = ("declined.append(len(rows))", "rows.append(None)", "continue")
 _ENVELOPE: Path = (0,)  # Its place beside the row's own fields, whose keys are all text.
 _SCALARS = frozenset({str, int, bool, jsontext.Number, NoneType})
+_CONTAINERS = frozenset({dict, list})
+_CHEAPER_THAN_A_SCAN = 8  # How many fields can be checked in the time that it takes to measure a row's depth.
 
 
 class Ambiguous(Exception):
@@ -113,6 +115,7 @@ class _SentAccess(Access):
         self._max_depth = max_depth
         self.fields: dict[Path, _Field] = {}
         self._may_nest = max_depth <= MAX_DEPTH  # Whether a row that fits the decoder can still be too deep.
+        self._numbers: list[Path] = []  # Fields of any class, only because that keeps a number's digits.
         self._root = self._struct(shape, wanted, ())
 
     def _struct(self, shape: Shape, wanted: Wanted, path: Path) -> type:
@@ -135,7 +138,10 @@ class _SentAccess(Access):
             kinds = kinds - {dict} | {struct}
         elif not kinds <= _SCALARS or needs_digits:
             self.fields[path] = _Field(Value(attribute))
-            self._may_nest = True
+            if kinds <= _SCALARS:
+                self._numbers.append(path)
+            else:
+                self._may_nest = True
             return Any
         if jsontext.Number in kinds:
             kinds = kinds - {jsontext.Number} - (set() if wanted.integers else {int}) | {float}
@@ -151,8 +157,11 @@ class _SentAccess(Access):
     def open(self, source: Source) -> None:
         super().open(source)
         _decode_or_decline(source, msgspec.json.Decoder(self._root, float_hook=jsontext.Number).decode)
-        if self._may_nest:
+        if self._may_nest or len(self._numbers) > _CHEAPER_THAN_A_SCAN:
             _decline_if(source, f"{source.bind(jsontext.too_deep, 'too_deep')}(record, {self._max_depth})")
+            return
+        for path in self._numbers:
+            _decline_if(source, f"type({self.at(path).code}) in {source.bind(_CONTAINERS, 'containers')}")
 
     def struct_at(self, path: Path) -> Any:
         return self.fields[path].struct

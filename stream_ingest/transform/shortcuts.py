@@ -17,6 +17,7 @@ from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.shape import Plain
 from stream_ingest.transform.source import Source
 from stream_ingest.transform.times import LastSecond
+from stream_ingest.transform.values import null_texts
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _FRACTIONAL = re.compile(r"-?[0-9]+[.eE][-+.eE0-9]+")
@@ -40,7 +41,7 @@ def null_integers(datatype: DataType) -> list[int]:
 def plain(datatype: DataType) -> Plain | None:
     if datatype.limits:
         return None
-    if datatype.type == "string" and (nulls := _null_texts(datatype)):
+    if datatype.type == "string" and (nulls := null_texts(datatype)):
         return Plain(str, 1 + max(map(len, nulls)))
     if datatype.type in INTEGER_RANGES:
         low, high = INTEGER_RANGES[datatype.type]
@@ -51,10 +52,6 @@ def plain(datatype: DataType) -> Plain | None:
 
 def _is_number(text: str) -> bool:
     return exact(text) is not None
-
-
-def _null_texts(datatype: DataType) -> list[str]:
-    return sorted(datatype.null_values | ({""} if datatype.default is not None else set()))
 
 
 class Shortcuts:
@@ -109,7 +106,7 @@ class Shortcuts:
         empty = self._source.bind(read(None), "default")
         cases: dict[type, list[str]] = {}
         if datatype.type == "string":
-            nulls = _null_texts(datatype)
+            nulls = sorted(null_texts(datatype))
             cases[str] = _chain([(self._among(name, nulls), [f"{name} = {empty}"]), ("", [])]) if nulls else []
         elif datatype.type in INTEGER_RANGES:
             low, high = INTEGER_RANGES[datatype.type]
@@ -139,15 +136,19 @@ class Shortcuts:
     def _time_cases(self, position: int, call: list[str]) -> dict[type, list[str]]:
         name, last = f"c{position}", self._last_seconds[position]
         recall_texts, recall_counts = self._recall(position)
-        ending = f"(ending := rests{position}.get(rest := {name}.removeprefix(head{position})))"
-        same_second = f"{ending} and (rest is not {name} or not head{position})"
-        texts = _chain([(same_second, [f"{name} = second{position} + ending"]), ("", [*call, recall_texts])])
+
+        def by_text(text: str) -> list[str]:
+            ending = f"(ending := rests{position}.get(rest := {text}.removeprefix(head{position})))"
+            same_second = f"{ending} and (rest is not {text} or not head{position})"
+            return _chain([(same_second, [f"{name} = second{position} + ending"]), ("", [*call, recall_texts])])
+
         if not last.counts_per_second:
-            return {str: texts}
+            return {str: by_text(name)}
         same_second = f"0 <= (part := {name} - start{position}) < {last.counts_per_second}"
         index = "part" if last.counts_per_ending == 1 else f"part // {last.counts_per_ending}"
         look_up = f"{name} = counted{position} + endings{position}[{index}]"
-        return {int: _chain([(same_second, [look_up]), ("", [*call, recall_counts])]), str: texts}
+        counts = _chain([(same_second, [look_up]), ("", [*call, recall_counts])])
+        return {int: counts, str: by_text(name), Number: [f"digits = str({name}, 'latin-1')", *by_text("digits")]}
 
     def _few_texts(self, name: str, texts: frozenset[str], read: Callable[[Any], Any], call: list[str]) -> list[str]:
         answers = _answers(texts, read)

@@ -81,12 +81,16 @@ def _converter(datatype: DataType, now: Clock) -> Reader:
     if kind == "array":
         if len(elements) != 1:
             raise SetupError('an array needs one entry in elements, such as [{"type": "string"}]')
-        return containers.array(reader(elements[0], now))
+        return containers.array(reader(elements[0], now), _changed_texts(elements[0]))
     if kind == "map":
         if len(elements) != 2:
             raise SetupError("a map needs two entries in elements: the type of its keys, then of its values")
-        return containers.mapping(_key_reader(elements[0], now), reader(elements[1], now))
+        return containers.mapping(_key_reader(elements[0], now), reader(elements[1], now), _changed_texts(elements[1]))
     raise SetupError(f"unknown type {quote(kind)}{suggest(kind, TYPES)}")
+
+
+def _changed_texts(datatype: DataType) -> containers.ChangedTexts:
+    return null_texts(datatype) if datatype.type == "string" and not datatype.limits else None
 
 
 def _key_reader(datatype: DataType, now: Clock) -> Reader:
@@ -125,10 +129,16 @@ def _default(datatype: DataType, convert: Reader, now: Clock) -> Any:
     return default
 
 
+def null_texts(datatype: DataType) -> frozenset[str]:
+    """The empty text is a value only in a string column without a default."""
+    keeps_empty = datatype.type == "string" and datatype.default is None and not datatype.denullify
+    return datatype.null_values if keeps_empty else datatype.null_values | {""}
+
+
 def _with_nulls(datatype: DataType, convert: Reader, default: Any) -> Reader:
     """`convert`, except that whatever stands for no value gives `default`."""
     is_string = datatype.type == "string"
-    texts = datatype.null_values if is_string and default is None else datatype.null_values | {""}
+    texts = null_texts(datatype)
     encoded = frozenset(text.encode(errors="replace") for text in texts)
     numbers = {text: number for text in texts if (number := numeric.exact(text)) is not None}
     integers = frozenset(int(n) for text, n in numbers.items() if n.adjusted() < 100 and str(int(n)) == text)

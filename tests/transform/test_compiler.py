@@ -267,6 +267,8 @@ def test_csv_cells_give_the_same_rows_whatever_shape_was_learned(monkeypatch):
         ({"type": "epoch", "format": "ms"}, lambda ms: str(ms % 3000)),
         ({"type": "epoch", "format": "cs"}, lambda ms: str(ms // 10)),
         ({"type": "epoch", "format": "s"}, lambda ms: ms // 1000 if ms % 2 else str(ms // 1000)),
+        ({"type": "epoch", "format": "s"}, lambda ms: ms / 1000 if ms % 2 else f"{ms / 1000:.{ms % 5}f}"),
+        ({"type": "epoch", "format": "ms"}, lambda ms: ms + 0.5 if ms % 2 else str(ms)),
         ({"type": "epoch", "format": "us"}, lambda ms: -ms * 1000),
         ({"type": "datetime"}, lambda ms: f"2025-06-15T15:06:{ms // 1000 % 60:02}.{ms % 1000:03}Z"),
         ({"type": "datetime"}, lambda ms: f"2025-06-15 15:06:{ms // 1000 % 60:02}" + ("", ".5", ".5+02:00")[ms % 3]),

@@ -149,6 +149,22 @@ def test_empty_text_is_a_string_until_there_is_a_default():
     assert reader("uint8", default="")("") is None
 
 
+def test_text_in_a_container_is_read_as_a_string_column_would_read_it():
+    items = ["a", "-", "", "é", True, 5, None]
+    for settings in (
+        {},
+        {"null_values": frozenset({"-"})},
+        {"default": "none"},
+        {"limits": Bounds(max=0, action="clamp")},
+    ):
+        text = DataType("string", **settings)
+        expected = list(map(values.reader(text, lambda: NOW), items))
+        assert reader("array", elements=(text,))(items) == expected
+        assert (
+            list(reader("map", elements=(STRING, text))(dict(zip("abcdefg", items, strict=True))).values()) == expected
+        )
+
+
 def test_denullify_puts_the_types_empty_value():
     found = [reader(kind, denullify=True)(None) for kind in ("string", "uint8", "boolean", "ip", "datetime")]
     assert found == ["", 0, False, "::", "1970-01-01T00:00:00Z"]

@@ -90,6 +90,7 @@ def reader(
     step, carry, padding = 10 ** (places - kept), 10**kept, ZEROS[: digits - kept]
     endings = list(instants.endings(kept, kept, digits).values())  # Empty where too many digits are kept.
     endings_of_texts = instants.endings(places, places, digits)
+    endings_of_fractions = {} if places else instants.endings(1, 3, digits)
     if endings:
         last.counts_per_second, last.counts_per_ending = per_second, step
     seconds: dict[int, str] = {}
@@ -104,9 +105,12 @@ def reader(
                 count = int(whole)
                 second = count // per_second
                 if second <= instants.LAST_SECOND:
+                    start = remembered(second) or remember(second)
                     if places:
                         fraction = str(count % per_second + per_second)[1:] + fraction
-                    return (remembered(second) or remember(second)) + instants.ending(fraction, digits)
+                    else:
+                        last.of_texts = whole + ".", start, endings_of_fractions
+                    return start + instants.ending(fraction, digits)
         return default if is_null(value) else _read_unusual(value, unit, digits, zone)
 
     def remember(second: int) -> str:
