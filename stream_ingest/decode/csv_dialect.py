@@ -65,8 +65,6 @@ class Dialect:
 
     def each_line(self, lines: list[bytes]) -> list[bytes] | None:
         """The record of each of these lines, which have no ends, if every one is a whole row."""
-        if max(map(len, lines), default=0) > MAX_CELLS:
-            return None
         try:
             if self.encoding != "utf-8":
                 lines = [line.decode(self.encoding).encode() for line in lines]
@@ -79,8 +77,11 @@ class Dialect:
             return None
 
     def _records(self, lines: list[bytes]) -> list[bytes]:
-        is_plain = self._can_rewrite and not (self._escape and self._escape.encode() in b"".join(lines))
-        arrays = is_plain and as_arrays(lines, self.delimiter.encode(), self.quote.encode())
+        text = b"\n".join([b"", *lines, b""])
+        if len(text) > MAX_CELLS and max(map(len, lines)) > MAX_CELLS:
+            raise csv.Error("a line may hold too many cells")
+        is_plain = self._can_rewrite and not (self._escape and self._escape.encode() in text)
+        arrays = is_plain and as_arrays(text, self.delimiter.encode(), self.quote.encode())
         return arrays or list(map(jsontext.encode, self.reader(map(bytes.decode, lines))))
 
     def good_lines(self, lines: list[bytes]) -> list[Any]:

@@ -7,26 +7,31 @@ import io
 import json
 from operator import itemgetter
 
+import msgspec
+
 _first, _last = itemgetter(0), itemgetter(-1)
 _ESCAPES = {b"\\": b"\\\\", b'"': b'\\"', b"\t": b"\\t"}
 
+_strict = msgspec.json.Decoder(list[str]).decode
 # Control characters are rare, so they are not looked for. msgspec refuses them, and this takes them as they are.
 _lenient = json.JSONDecoder(strict=False).decode
 
 
 def cells_of(array: bytes) -> list[str]:
     """Raises UnicodeDecodeError."""
-    cells: list[str] = _lenient(array.decode())
-    return cells
+    try:
+        return _strict(array)
+    except msgspec.DecodeError:
+        cells: list[str] = _lenient(array.decode())
+        return cells
 
 
 def can_rewrite(delimiter: str, quote: str) -> bool:
     return set(delimiter + quote).isdisjoint("\\t") and delimiter != '"'
 
 
-def as_arrays(lines: list[bytes], delimiter: bytes, quote: bytes) -> list[bytes] | None:
-    """Of UTF-8 lines without their ends. None unless each quote opens a cell, closes one, or is doubled."""
-    text = b"\n".join([b"", *lines, b""])
+def as_arrays(text: bytes, delimiter: bytes, quote: bytes) -> list[bytes] | None:
+    """Of UTF-8 lines that each lie between line feeds. None unless each quote opens or closes a cell, or is doubled."""
     for character, escaped in _ESCAPES.items():
         if character not in (delimiter, quote):
             text = text.replace(character, escaped)

@@ -49,6 +49,7 @@ def _csv(rows):
 
 
 _BY_INDEX = columns_with(**{name: {"source": {"from_input_index": index}} for index, name in enumerate(_NAMES)})
+_BY_NAME = columns_with(**{name: {"source": {"from_input_field": name}} for name in _NAMES})
 
 _AVRO_TYPES = {"status": "int", "bytes": "long", "received": "int", "wait_ms": "double", "cached": "boolean"}
 _AVRO_TYPES |= {"upstream_ms": ["null", "int"], "referer": ["null", "string"], "logged": "long", "asn": "int"}
@@ -112,6 +113,20 @@ FORMATS = [
         1,
         encode=_csv,
         per_message=PACKED,
+    ),
+    Case(
+        "csv-header",
+        "CSV by name: a header and one row in every message",
+        [transform(_BY_NAME, kind="csv", format_details={"header": True})],
+        encode=lambda rows: ",".join(_NAMES).encode() + b"\n" + _csv(rows),
+    ),
+    Case("array-1", "a JSON array of one row a message", encode=orjson.dumps, needs_kafka=True),
+    Case(
+        "gzip-1",
+        "one row a message, each under gzip",
+        encode=lambda rows: gzip.compress(json_lines(rows), 6),
+        needs_kafka=True,
+        size=0.6,
     ),
     _codec("zstd", zstandard.compress, target=1),
     _codec("gzip", lambda data: gzip.compress(data, 6)),

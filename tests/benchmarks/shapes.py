@@ -11,6 +11,8 @@ from tests.benchmarks.workload import COLUMNS, FAULTS, TOO_OLD, clean_rows, colu
 
 _ALWAYS_SENT = ("timestamp", "status", "bytes")
 _LEVELS = ("event", "detail", "http", "exchange", "edge", "request")
+_TEXT = {"type": "string"}
+_CONTAINERS = [column("tags", "array", elements=[_TEXT]), column("labels", "map", elements=[_TEXT, _TEXT])]
 
 
 def _each(change):
@@ -79,6 +81,11 @@ def _nested_columns():
     return columns_with(**pointers)
 
 
+def _with_containers(row):
+    labels = {name: row[name] for name in ("method", "protocol", "node", "cached", "received")}
+    return row | {"tags": row["path"].split("/") + row["host"].split(".")[:1], "labels": labels}
+
+
 def _respelt(spelling):
     return _each(lambda row: row | {"timestamp": datetime.fromisoformat(row["timestamp"]).strftime(spelling)})
 
@@ -128,8 +135,20 @@ SHAPES = [
     Case("sparse", "a third of the fields present", reshape=lambda rows: _thin(rows, 0.2)),
     Case("shuffled", "keys in another order in every row", reshape=_shuffle),
     Case("nested", "every field six objects deep", [transform(_nested_columns())], reshape=_each(_nest)),
+    Case(
+        "containers",
+        "an array and a map more, of five values each",
+        [transform(COLUMNS + _CONTAINERS)],
+        reshape=_each(_with_containers),
+    ),
     _times("times-clf", "common log format times", "%d/%b/%Y:%H:%M:%S +0200", format="02/Jan/2006:15:04:05 -0700"),
     _times("times-auto", "RFC 2822 times under the format auto", "%a, %d %b %Y %H:%M:%S +0000", format="auto"),
+    Case(
+        "times-fraction",
+        "an epoch in seconds with a fraction",
+        [transform(columns_with(logged={"format": "s"}))],
+        reshape=_each(lambda row: row | {"logged": row["logged"] / 1000}),
+    ),
     Case("times-scattered", "every time in a different second", reshape=_scatter_times),
     Case("keys-headers", "a key and two headers on every message", label=_key_and_headers, needs_kafka=True),
     Case(
@@ -139,6 +158,7 @@ SHAPES = [
         label=_alternating,
         needs_kafka=True,
     ),
+    _packed(2),
     _packed(10),
     _packed(10_000),
     Case("bad-0", "no bad rows", bad=0),

@@ -72,7 +72,8 @@ def _fitness(lines: list[str], delimiter: str) -> tuple[float, bool, int]:
     if width < (5 if delimiter == " " else 2):
         return 0, False, 0
     alike = sum(len(cells) == width for _, cells in rows) / len(rows)
-    tidy = sum(bool(as_arrays([line.rstrip().encode()], delimiter.encode(), b'"')) for line in lines) / len(lines)
+    texts = (f"\n{line.rstrip()}\n".encode() for line in lines)
+    tidy = sum(bool(as_arrays(text, delimiter.encode(), b'"')) for text in texts) / len(lines)
     return alike * (0.2 + tidy) * (0.5 if delimiter == " " else 1), delimiter != ",", width
 
 

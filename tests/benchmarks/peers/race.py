@@ -1,13 +1,15 @@
 """One job's input on a broker, and one contender's run through it."""
 
 import signal
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import zstandard
 
 from tests.benchmarks import topics, workload
 from tests.benchmarks.case import BASELINE, json_lines
-from tests.benchmarks.peers import outputs
+from tests.benchmarks.peers import floor, outputs
 from tests.benchmarks.report import expect
 from tests.benchmarks.rig import scratch
 from tests.benchmarks.routes import Result
@@ -15,6 +17,7 @@ from tests.benchmarks.stand import watch
 from tests.benchmarks.usage import Tree
 from tests.services import Deployment, Process
 
+_ROOT = Path(__file__).parents[3]
 _PACKED = 500
 _POOL_ROWS = 100_000
 # The stretch of a run that is measured. Before it compilers warm up, and after it the prefetched input runs out.
@@ -66,6 +69,21 @@ class Race:
             if keeps_rejects:
                 expect("rejects", topics.count_messages(self._kafka, [names.rejects_topic]), self.counts.rejected)
             self._check(names)
+        return result
+
+    def run_floor(self, step):
+        with scratch() as folder:
+            names = Deployment(self._kafka, folder, topics.PARTITIONS)
+            names.configure(workload.transform(), {"topics": [self._input]})
+            command = [sys.executable, "-m", floor.__name__, names.config_file, step]
+            process = Process(command, folder / "log", cwd=_ROOT)
+            try:
+                result = self._measure(process, names)
+            finally:
+                process.stop(signal.SIGKILL)
+            expected = self.counts.published if step == "transform" else self.counts.rows
+            expect("messages", topics.count_messages(self._kafka, [names.output_topic]), expected)
+            topics.delete(self._kafka, [names.input_topic, names.output_topic, names.rejects_topic])
         return result
 
     def _check(self, names):
