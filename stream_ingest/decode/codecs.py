@@ -83,9 +83,9 @@ def xz(chunks: Chunks, max_bytes: int) -> Chunks:
 
 
 def lz4(chunks: Chunks, max_bytes: int) -> Chunks:
-    from lz4.frame import LZ4FrameDecompressor  # type: ignore[import-untyped]
+    import lz4.frame  # type: ignore[import-untyped]
 
-    return _members(chunks, LZ4FrameDecompressor)
+    return _members(chunks, lz4.frame.LZ4FrameDecompressor)
 
 
 def zstd(chunks: Chunks, max_bytes: int) -> Chunks:

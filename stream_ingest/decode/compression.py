@@ -83,6 +83,7 @@ class Decompressor:
         self.accepts_plain = all(name == "auto" for name in layers)
         self._layers = layers[::-1]
         self._max_bytes = max_bytes
+        self._small = min(BATCH_BYTES, max_bytes)
         self._text = text
         self._codecs = codecs.CODECS | {"zip": partial(codecs.zip_archive, separator=separator)}
 
@@ -101,12 +102,13 @@ class Decompressor:
         """Empty for one that is large or bad, which is left to `message`."""
         if not payload or len(payload) > SMALL_BYTES or len(payload) > self._max_bytes:
             return b""
-        if self.accepts_plain and not recognise(payload):
-            return payload
-        try:
-            return self.message(payload, Allowance(min(BATCH_BYTES, self._max_bytes)))
-        except Exception:  # It is raised again when the message is read alone.
-            return b""
+        for layer in self._layers:
+            if name := recognise(payload) if layer == "auto" else layer:
+                try:
+                    payload = Allowance(self._small).join(self._codecs[name](iter((payload,)), self._small))
+                except Exception:  # It is raised again, and explained, when the message is read alone.
+                    return b""
+        return b"" if _MAGIC.match(payload) else payload
 
     def stream(self, chunks: Chunks) -> Chunks:
         head, chunks = _head(chunks)
