@@ -3,11 +3,13 @@
 import csv
 import re
 from collections.abc import Iterator
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 from stream_ingest import jsontext
 from stream_ingest.decode.chunks import malformed
-from stream_ingest.decode.csv_plain import as_arrays, can_rewrite, cells_of
+from stream_ingest.decode.csv_plain import as_arrays, can_rewrite, cells_of, has_few_quotes, quoted_as_arrays
 from stream_ingest.decode.details import Details
 from stream_ingest.model import Fault, whole_fault
 
@@ -17,6 +19,8 @@ LINE_END = b"\r\n"
 MAX_CELLS = 200_000
 _LINES_AT_ONCE = 256  # They stay in the cache through every pass, and an odd line slows no more than these.
 TOO_WIDE = whole_fault("parse", "LIMIT_EXCEEDED", f"more than {MAX_CELLS} cells in a row")
+
+_first = itemgetter(0)
 
 csv.field_size_limit(2**31 - 1)  # Whole rows are bounded instead; the module's own bound on a cell is only 128 KiB.
 
@@ -66,8 +70,6 @@ class Dialect:
     def each_line(self, lines: list[bytes]) -> list[bytes] | None:
         """The record of each of these lines, which have no ends, if every one is a whole row."""
         try:
-            if self.encoding != "utf-8":
-                lines = [line.decode(self.encoding).encode() for line in lines]
             records = []
             for start in range(0, len(lines), _LINES_AT_ONCE):
                 records += self._records(lines[start : start + _LINES_AT_ONCE])
@@ -80,9 +82,18 @@ class Dialect:
         text = b"\n".join([b"", *lines, b""])
         if len(text) > MAX_CELLS and max(map(len, lines)) > MAX_CELLS:
             raise csv.Error("a line may hold too many cells")
-        is_plain = self._can_rewrite and not (self._escape and self._escape.encode() in text)
-        arrays = is_plain and as_arrays(text, self.delimiter.encode(), self.quote.encode())
-        return arrays or list(map(jsontext.encode, self.reader(map(bytes.decode, lines))))
+        if self._can_rewrite and not (self._escape and self._escape.encode() in text):
+            text = text if self.encoding == "utf-8" else text.decode(self.encoding).encode()
+            delimiter, quote = self.delimiter.encode(), self.quote.encode()
+            rewrite = as_arrays if has_few_quotes(text, quote) else quoted_as_arrays
+            if arrays := rewrite(text, delimiter, quote):
+                return arrays
+        return list(map(jsontext.encode, self.reader(map(bytes.decode, lines, repeat(self.encoding)))))
+
+    def first_bytes(self, lines: list[bytes]) -> bytes:
+        """How each line starts, past any quotes. None may be empty."""
+        starts, quote = bytes(map(_first, lines)), self.quote.encode()
+        return b"".join([line.lstrip(quote)[:1] or quote for line in lines]) if quote in starts else starts
 
     def good_lines(self, lines: list[bytes]) -> list[Any]:
         """None for a bad line, and its neighbours still go by the batch."""

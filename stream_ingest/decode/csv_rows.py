@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate, chain, compress, islice, repeat
-from operator import itemgetter, mul
+from operator import mul
 from typing import Any, BinaryIO, NamedTuple
 
 from stream_ingest import jsontext
@@ -39,7 +39,6 @@ DELIMITERS = ",;\t|"
 _MAX_HEADER_BYTES = 256 * 1024  # The header is stored with each reject.
 _TITLE_LINES = 20
 _ASCII = bytes(range(128))
-_first = itemgetter(0)
 
 
 class _Header(NamedTuple):
@@ -110,7 +109,7 @@ class CsvDecoder:
     def _plain_records(self, lines: list[bytes], dialect: Dialect) -> list[Any]:
         """None for each line that is not plainly a whole row."""
         records, plain = dialect.good_lines(lines), self._plain_starts
-        if all(lines) and not bytes(map(_first, lines)).translate(None, plain):
+        if all(lines) and not dialect.first_bytes(lines).translate(None, plain):
             return records
         return [
             record if line and (line[0] in plain or (record and self._is_row(line, record))) else None
@@ -190,7 +189,7 @@ class CsvDecoder:
         content, is_blank = bytes(self._dialect.content_bytes), self._dialect.is_blank
         while batch := splitter.take():
             raws, rows, lines = batch
-            if bytes(map(_first, raws)).translate(None, content) or any(map(raws.__contains__, repeats)):
+            if self._dialect.first_bytes(raws).translate(None, content) or any(map(raws.__contains__, repeats)):
                 # Files that were joined repeat their header, and spreadsheets save rows of empty cells.
                 kept = [i for i, raw in enumerate(raws) if not (is_blank(raw, rows[i]) or raw in repeats)]
                 raws, rows, lines = [raws[i] for i in kept], [rows[i] for i in kept], [lines[i] for i in kept]

@@ -41,10 +41,10 @@ def _codec(name, compress, named=False, **options):
     )
 
 
-def _csv(rows):
+def _csv(rows, **options):
     text = io.StringIO()
     flat = (row | row["geo"] | {"cached": str(row["cached"]).lower()} for row in rows)
-    csv.writer(text, lineterminator="\n").writerows([row[name] for name in _NAMES] for row in flat)
+    csv.writer(text, lineterminator="\n", **options).writerows([row[name] for name in _NAMES] for row in flat)
     return text.getvalue().encode()
 
 
@@ -113,6 +113,12 @@ FORMATS = [
         1,
         encode=_csv,
         per_message=PACKED,
+    ),
+    Case(
+        "csv-quoted",
+        "CSV with every cell quoted, one row a message",
+        [transform(_BY_INDEX, kind="csv")],
+        encode=lambda rows: _csv(rows, quoting=csv.QUOTE_ALL),
     ),
     Case(
         "csv-header",

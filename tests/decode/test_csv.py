@@ -137,21 +137,40 @@ def test_whatever_the_csv_module_writes_is_read_back(headed, seed):
     assert headed(delimiter=",;"[seed % 2]).both(text.getvalue().encode()) == (rows, [])
 
 
+def cells_by_the_csv_module(line, delimiter, quote):
+    try:
+        return next(csv.reader([line], delimiter=delimiter, quotechar=quote, strict=True))
+    except csv.Error:
+        return None
+
+
 @pytest.mark.parametrize(("delimiter", "quote"), [(",", '"'), ("\t", '"'), (";", "'"), ("t", '"'), ('"', "'")])
 def test_the_quick_reading_of_quotes_agrees_with_the_csv_module(ingest, delimiter, quote):
     details = {"delimiter": delimiter, "quote": quote}
     decoder, rng = ingest("csv", BY_INDEX[:1], format_details=details).reader.decoder, random.Random(0)
     spelling = str.maketrans({",": delimiter, "Q": quote})
 
-    def cells(line):
-        try:
-            return next(csv.reader([line], delimiter=delimiter, quotechar=quote, strict=True))
-        except csv.Error:
-            return None
-
     pieces = ["a", "é", ",", ",", "Q", "QQ", ",Qb,cQ,", ",QQ,", ",QQQQ,", "Q,Q", "\0", "\\", "\t", '"', "\\u0041"]
     for _ in range(3000):
         frames = rng.choices(["1,{}", "Q1{}Q", "Q1Q,{}"], k=rng.randrange(1, 4))
         lines = [frame.format("".join(rng.choices(pieces, k=rng.randrange(5)))).translate(spelling) for frame in frames]
         records = decoder.singles([line.encode() for line in lines])
-        assert [record and decoder.parse(record, ()) for record in records] == list(map(cells, lines))
+        assert [record and decoder.parse(record, ()) for record in records] == [
+            cells_by_the_csv_module(line, delimiter, quote) for line in lines
+        ]
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_the_quick_reading_of_lines_with_every_cell_quoted_agrees_with_the_csv_module(ingest, delimiter):
+    decoder, rng = ingest("csv", BY_INDEX[:1], format_details={"delimiter": delimiter}).reader.decoder, random.Random(0)
+    usual = ['"a"', '""', '","', '"é\\"', '"\t"', '",a,"']
+    odd = ["null", "1", "", '"', '"a""b"', '"a" ', '"",""', '""","""']
+    for _ in range(2000):
+        rows = [
+            ['"1"', *(rng.choice(odd if rng.random() < 0.05 else usual) for _ in range(7))]
+            for _ in range(rng.randrange(1, 4))
+        ]
+        lines = [",".join(row).replace(",", delimiter) for row in rows]
+        records = decoder.singles([line.encode() for line in lines])
+        found = [record and decoder.parse(record, ()) for record in records]
+        assert found == [cells_by_the_csv_module(line, delimiter, '"') for line in lines]
