@@ -178,16 +178,19 @@ def _fetch_metadata(properties: dict[str, Any], section: str) -> Cluster:
         for pattern, advice in _REFUSALS.items():
             if match := re.search(pattern, "\n".join(causes)):
                 raise SetupError(f"{section}: the broker at {brokers} {match.expand(advice)}")
-    # A broker on its way down hangs up too, but then refuses the next connection. Among a hundred tries, the odd one
-    # fails in other words.
-    hung_up = [bool(_HUNG_UP.search(cause)) for cause in causes]
-    if hung_up and hung_up[-1] and sum(hung_up) > 0.9 * len(causes):
+    if always_hangs_up(causes):
         protocol = properties.get("security.protocol", "PLAINTEXT")
         raise SetupError(
             f"{section}: the broker at {brokers} hangs up on every {protocol} connection; "
             'check the port and "security.protocol" (PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL)'
         )
     raise Outage("broker", f"no answer from {brokers}" + (f" ({causes[-1]})" if causes else ""))
+
+
+def always_hangs_up(causes: list[str]) -> bool:
+    """A broker on its way down hangs up too, but then refuses connections. The odd try may fail in other words."""
+    hung_up = [bool(_HUNG_UP.search(cause)) for cause in causes]
+    return bool(hung_up) and hung_up[-1] and sum(hung_up) > 0.9 * len(causes)
 
 
 def _dotted(properties: dict[str, Any]) -> dict[str, Any]:

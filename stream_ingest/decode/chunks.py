@@ -15,7 +15,7 @@ CHUNK_BYTES = 64 * 1024
 BATCH_BYTES = 256 * 1024
 BATCH_ROWS = 2000
 # A message within these is read together with its neighbours, since opening it alone would cost more than its rows.
-SMALL_BYTES, SMALL_ROWS = 16 * 1024, 500
+SMALL_BYTES, SMALL_ROWS = 16 * 1024, 100
 BOM = b"\xef\xbb\xbf"
 UTF16_BOMS = (b"\xff\xfe", b"\xfe\xff")
 

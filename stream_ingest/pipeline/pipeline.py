@@ -185,7 +185,10 @@ class Pipeline:
         """As `_split`, for the consecutive messages from carrier `first` on."""
         records, counts, taken = Records([], []), [0] * len(payloads), 0
         if isinstance(reader, Reader) and len(payloads) > 1:
-            records, counts = reader.decoder.gather(payloads)
+            place = slice(first, first + len(payloads))
+            sizes = map(_baggage, batch.source.keys[place], headers[place])
+            light = [payload if size <= _SMALL_BAGGAGE else None for payload, size in zip(payloads, sizes, strict=True)]
+            records, counts = reader.decoder.gather(light)
         for is_gathered, start, end in _runs(counts):
             if is_gathered and isinstance(reader, Reader):
                 place = slice(taken, taken := taken + sum(counts[start:end]))
@@ -240,8 +243,7 @@ class Pipeline:
     def _open(self, reader: Reader, payload: bytes, headers: Headers | None, key: bytes | None) -> Iterator[Records]:
         """Raises whatever would refuse the message, before any of its rows is used."""
         pieces = reader.decoder.split(payload, headers)
-        baggage = len(key or b"") + (sum(len(name) + len(value or b"") for name, value in headers) if headers else 0)
-        if baggage > _SMALL_BAGGAGE:  # Each row leaves with a copy, so a small message could write terabytes.
+        if (baggage := _baggage(key, headers)) > _SMALL_BAGGAGE:
             rows = sum(len(records.raws) for records in reader.decoder.split(payload, headers))
             if rows * baggage > 8 * self.table.max_decompressed_bytes:
                 reason = f"{baggage} bytes of key and headers, repeated on {rows} rows, are too many"
@@ -249,6 +251,11 @@ class Pipeline:
                 raise BadMessage(whole_fault("parse", "LIMIT_EXCEEDED", reason, hint))
         first = next(pieces, None)
         return pieces if first is None else itertools.chain((first,), pieces)
+
+
+def _baggage(key: bytes | None, headers: Headers | None) -> int:
+    """Each of a message's rows leaves with a copy of these bytes, so a small message could write terabytes."""
+    return len(key or b"") + (sum(len(name) + len(value or b"") for name, value in headers) if headers else 0)
 
 
 def _runs(items: list[Any]) -> Iterator[tuple[bool, int, int]]:

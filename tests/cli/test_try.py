@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from stream_ingest import __version__
 from tests.documents import document, save
 
 COLUMNS = {"at": {"type": "datetime", "format": "auto", "primary": True}, "n": "uint8"}
@@ -20,6 +21,11 @@ def cli(tmp_path):
         return result.returncode, result.stdout.decode(), result.stderr.decode()
 
     return call
+
+
+def test_it_says_its_version(cli):
+    code, output, _ = cli("--version")
+    assert (code, output.split()[-1]) == (0, __version__)
 
 
 def test_without_files_it_reads_the_sample_and_imports_nothing_heavy(cli):

@@ -92,12 +92,12 @@ def test_several_tables_each_with_its_own_way_out(deployment, kafka):
 
 
 def test_rows_too_large_for_their_topics_are_kept_whole(deployment, kafka):
-    large_input = kafka.topic("large", config={"max.message.bytes": 5_000_000})
+    large_input = kafka.topic("large", config={"max.message.bytes": 6_000_000})
     deployment.output_topic = kafka.topic("small", config={"max.message.bytes": 100_000})
     deployment.configure(IDS, {"topics": [large_input]})
-    bad, good, *fitting = (
+    bad, good, *fitting = (  # The good one is also larger than a whole fetch may be.
         json.dumps({"id": number, "s": os.urandom(size // 2).hex()}).encode()
-        for number, size in (("x", 1_048_000), (1, 2_000_000), *((n, 90_000) for n in range(2, 12)))
+        for number, size in (("x", 1_048_000), (1, 5_000_000), *((n, 90_000) for n in range(2, 12)))
     )
     kafka.produce(large_input, [bad, good, *fitting])
     assert "trying again" not in deployment.drain().log()
@@ -201,6 +201,8 @@ def test_a_backfill_takes_a_time_range_and_leaves_the_live_group_alone(deploymen
     backfill = deployment.start(*span, "--group", f"{deployment.group}-again", "--max-rows-per-second", 10)
     assert (backfill.wait(60), ids(deployment)) == (0, [2, 3])
     assert deployment.cli("rejects", "list", "--json").stdout == ""
+    summary = deployment.cli("rejects", "summary")
+    assert "No filed rejects match" in summary.stdout + summary.stderr
     assert '"bad"' in deployment.cli("rejects", "list", "--json", "--group", f"{deployment.group}-again").stdout
     deployment.drain()
     assert ids(deployment) == [2, 3, *range(6)]
