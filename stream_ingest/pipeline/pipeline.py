@@ -4,26 +4,21 @@ import hashlib
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
-
-from msgspec.structs import replace
 
 from stream_ingest.config import Table
 from stream_ingest.decode.records import Records, SchemaLookup
-from stream_ingest.errors import Outage, suggest
+from stream_ingest.errors import suggest
 from stream_ingest.model import TRANSFORM_HEADER, BadMessage, Fault, Headers, Messages, Reject, to_bytes, whole_fault
-from stream_ingest.pipeline.batch import DELETE, Batch, Reading
+from stream_ingest.pipeline.batch import Batch, Reading
+from stream_ingest.pipeline.filler import Filler, runs
 from stream_ingest.pipeline.readers import Reader, load_readers
 from stream_ingest.pipeline.sources import FileLines, StoredOrigins
 from stream_ingest.transform.automatic import Scope
-from stream_ingest.transform.verdict import unhandled
 
 # Stands for headers that the Kafka client cannot hand over, because a name is not UTF-8.
 UNREADABLE_HEADERS: Headers = [("x-stream-ingest-unreadable-headers", None)]
-
-_SMALL_BAGGAGE = 1024
-_GATHERED_AT_ONCE = 128
 
 
 class Pipeline:
@@ -42,19 +37,15 @@ class Pipeline:
         if self.table.drop_headers:
             messages.headers = [self._without_dropped(headers) for headers in received]
         records, readings = self._read_singles(payloads, received)
-        batch = Batch(self.table, messages)
-        for is_single, start, end in _runs(records):
+        filler = Filler(self.table, messages, received, scope)
+        for is_single, start, end in runs(records):
             if is_single:
-                batch.add_singles(start, payloads[start:end], records[start:end], readings[start:end])
+                filler.batch.add_singles(start, payloads[start:end], records[start:end], readings[start:end])
                 continue
             for reader, alike in itertools.groupby(map(self._choose, received[start:end])):
-                end = start + len(list(alike))
-                for first in range(start, end, _GATHERED_AT_ONCE):
-                    last = min(end, first + _GATHERED_AT_ONCE)
-                    batch = yield from self._gather(batch, first, payloads[first:last], received, reader, scope)
-                start = end
-        if len(batch):
-            yield batch.transform(scope)
+                first, start = start, start + len(list(alike))
+                yield from filler.add_messages(first, payloads[first:start], reader)
+        yield from filler.finish()
 
     def process_file(
         self, file: BinaryIO, name: str, transform: str | None = None, timestamp: int | None = None
@@ -92,7 +83,7 @@ class Pipeline:
             for reject, at, headers in zip(rejects, source.origins, source.headers, strict=True)
         ]
         for (topic, file), indexes in itertools.groupby(range(len(rejects)), [way[0] for way in ways].__getitem__):
-            batch, scope = Batch(self.table, source), self._scope(topic=topic, file=file)
+            filler = Filler(self.table, source, source.headers, self._scope(topic=topic, file=file))
             for (_, reader, is_plain), alike in itertools.groupby(indexes, ways.__getitem__):
                 run = list(alike)
                 raws: list[Any] = [
@@ -102,19 +93,18 @@ class Pipeline:
                 if is_plain and isinstance(reader, Reader) and reader.transform.document.type == "json":
                     singles, reading = _singles(reader, raws)
                     if all(singles):
-                        batch.add_singles(run[0], raws, singles, [reading] * len(run))
-                        batch.numbers[-len(run) :] = [rejects[index].origin.row for index in run]
+                        filler.batch.add_singles(run[0], raws, singles, [reading] * len(run))
+                        filler.batch.numbers[-len(run) :] = [rejects[index].origin.row for index in run]
                         continue
                 for index, raw in zip(run, raws, strict=True):
                     origin = rejects[index].origin
                     if origin.row is None or isinstance(reader, Fault):
-                        batch = yield from self._split(batch, index, raw, source.headers[index], reader, scope)
+                        yield from filler.add_messages(index, [raw], reader)
                     elif (records := _restore(reader, raw, origin.context)).raws:
-                        batch.add_records(reader.transform, records, index, origin.row)
+                        filler.batch.add_records(reader.transform, records, index, origin.row)
                     else:
-                        batch.add_whole(reader.transform, index, raw, None)
-            if len(batch):
-                yield batch.transform(scope)
+                        filler.batch.add_whole(reader.transform, index, raw, None)
+            yield from filler.finish()
 
     def _reader_of(self, reject: Reject, headers: Headers | None) -> Reader | Fault:
         return self.reader(reject.transform) if reject.transform_id and reject.transform else self._choose(headers)
@@ -172,100 +162,6 @@ class Pipeline:
                 for index, record in zip(indexes, found, strict=True):
                     records[index], readings[index] = record, reading
         return records, readings
-
-    def _gather(
-        self,
-        batch: Batch,
-        first: int,
-        payloads: list[bytes | None],
-        headers: list[Headers | None],
-        reader: Reader | Fault,
-        scope: Scope,
-    ) -> Generator[Batch, None, Batch]:
-        """As `_split`, for the consecutive messages from carrier `first` on."""
-        records, counts, taken = Records([], []), [0] * len(payloads), 0
-        if isinstance(reader, Reader) and len(payloads) > 1:
-            place = slice(first, first + len(payloads))
-            sizes = map(_baggage, batch.source.keys[place], headers[place])
-            light = [payload if size <= _SMALL_BAGGAGE else None for payload, size in zip(payloads, sizes, strict=True)]
-            records, counts = reader.decoder.gather(light)
-        for is_gathered, start, end in _runs(counts):
-            if is_gathered and isinstance(reader, Reader):
-                place = slice(taken, taken := taken + sum(counts[start:end]))
-                part = replace(records, raws=records.raws[place], values=records.values[place])
-                batch.add_gathered(reader.transform, part, first + start, counts[start:end])
-                batch = yield from self._pass_on_if_full(batch, scope)
-                continue
-            for carrier, payload in enumerate(payloads[start:end], first + start):
-                batch = yield from self._split(batch, carrier, payload, headers[carrier], reader, scope)
-        return batch
-
-    def _pass_on_if_full(self, batch: Batch, scope: Scope) -> Generator[Batch, None, Batch]:
-        if not batch.is_full:
-            return batch
-        yield batch.transform(scope)
-        return Batch(self.table, batch.source)
-
-    def _split(
-        self,
-        batch: Batch,
-        carrier: int,
-        payload: bytes | None,
-        headers: Headers | None,
-        reader: Reader | Fault,
-        scope: Scope,
-    ) -> Generator[Batch, None, Batch]:
-        """Add one message's rows, yielding each batch that fills. Returns the batch to go on with."""
-        if not payload:
-            forward = payload is None and self.table.tombstones == "forward"
-            batch.add_whole(None, carrier, b"", DELETE if forward else None)
-            return batch
-        if isinstance(reader, Fault):
-            batch.add_whole(None, carrier, payload, reader)
-            return batch
-        number, fault = 0, None
-        try:
-            pieces = self._open(reader, payload, headers, batch.source.keys[carrier])
-        except BadMessage as error:
-            pieces, fault = iter(()), error.fault
-        except Outage:
-            raise
-        except Exception as error:
-            pieces, fault = iter(()), unhandled(error, "parse")
-        for records in pieces:
-            batch.add_records(reader.transform, records, carrier, number)
-            number += len(records.raws)
-            batch = yield from self._pass_on_if_full(batch, scope)
-        if not number:
-            batch.add_whole(reader.transform, carrier, payload, fault)
-        return batch
-
-    def _open(self, reader: Reader, payload: bytes, headers: Headers | None, key: bytes | None) -> Iterator[Records]:
-        """Raises whatever would refuse the message, before any of its rows is used."""
-        pieces = reader.decoder.split(payload, headers)
-        if (baggage := _baggage(key, headers)) > _SMALL_BAGGAGE:
-            rows = sum(len(records.raws) for records in reader.decoder.split(payload, headers))
-            if rows * baggage > 8 * self.table.max_decompressed_bytes:
-                reason = f"{baggage} bytes of key and headers, repeated on {rows} rows, are too many"
-                hint = "send fewer rows per message, or raise max_decompressed_bytes"
-                raise BadMessage(whole_fault("parse", "LIMIT_EXCEEDED", reason, hint))
-        first = next(pieces, None)
-        return pieces if first is None else itertools.chain((first,), pieces)
-
-
-def _baggage(key: bytes | None, headers: Headers | None) -> int:
-    """Each of a message's rows leaves with a copy of these bytes, so a small message could write terabytes."""
-    return len(key or b"") + (sum(len(name) + len(value or b"") for name, value in headers) if headers else 0)
-
-
-def _runs(items: list[Any]) -> Iterator[tuple[bool, int, int]]:
-    """Each run of true items or of false ones: which it is, its start and its end."""
-    if items and all(items):
-        yield True, 0, len(items)
-        return
-    end = 0
-    for is_true, run in itertools.groupby(items, bool):
-        yield is_true, end, (end := end + len(list(run)))
 
 
 def _singles(reader: Reader, payloads: list[bytes | None]) -> tuple[list[Any], Reading]:

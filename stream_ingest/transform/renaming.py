@@ -1,8 +1,21 @@
-"""What a transform wants of a row as it was sent, when flattening or an envelope gives its fields other names."""
+"""Between a JSON row as it was sent and the names that a transform reads, which flattening and envelopes change."""
+
+import contextlib
+from collections.abc import Collection
+
+import msgspec
 
 from stream_ingest.decode.envelopes import moved_aside
 from stream_ingest.decode.flatten import Flattener
-from stream_ingest.transform.shape import CAUGHT, Wanted
+from stream_ingest.transform.access import MISSING, Access, Value
+from stream_ingest.transform.document import Column, Path
+from stream_ingest.transform.shape import CAUGHT, Shape, Wanted
+from stream_ingest.transform.shaped_access import ENVELOPE, ShapedAccess, decline_if
+from stream_ingest.transform.source import Source
+
+
+class Ambiguous(Exception):
+    """Two fields of a shape have one name. Which of them counts depends on the row."""
 
 
 class Merged(Wanted):
@@ -41,3 +54,59 @@ class Merged(Wanted):
 
     def _flat_name(self, key: str) -> str:
         return self._flatten.name(self._name, key) if self._flatten and self.depth else key
+
+
+class NamedAccess(Access):
+    """Reads a shape's fields by the names that the transform knows. Raises Ambiguous."""
+
+    def __init__(self, shape: Shape, wanted: Merged, max_depth: int) -> None:
+        super().__init__()
+        self._sent = ShapedAccess(shape, wanted, max_depth)
+        self._wanted = wanted
+        self._places: dict[str | int, Path] = {name: (*ENVELOPE, name) for name in wanted.envelope}
+        self._unseen: list[tuple[Path, list[type]]] = []  # Where flattening could find fields that the shape lacks.
+        self._opened: list[Path] = []  # Objects that catch_all must tell from their fields.
+        self._name_fields(shape, wanted, ())
+
+    def _name_fields(self, shape: Shape, wanted: Merged, path: Path) -> None:
+        for key, field in shape.fields.items():
+            place, inner = (*path, key), wanted.inside(key)
+            if self._places.setdefault(wanted.name_of(key), place) != place:
+                raise Ambiguous
+            if isinstance(inner, Merged) and self._sent.fields[place].struct:
+                if wanted.catches_rest:
+                    self._opened.append(place)
+                self._name_fields(field, inner, place)
+            elif self._sent.fields[place].value.kinds is None and (kinds := wanted.opened_kinds(key)):
+                self._unseen.append((place, kinds))
+
+    def open(self, source: Source) -> None:
+        super().open(source)
+        if self._wanted.envelope:
+            source.add("record, envelope = record")
+        for name in self._wanted.envelope:
+            if self._wanted.catches_rest or name in self._wanted.fields:
+                decline_if(source, f"envelope[{name!r}] is None")  # Then the row's own field keeps its name too.
+        self._sent.open(source)
+        for place, kinds in self._unseen:
+            decline_if(source, f"type(item := {self._sent.at(place).code}) in {source.bind(kinds, 'kinds')} and item")
+        for place in self._opened:  # catch_all keeps an empty object, which looks here like one of nulls.
+            with contextlib.suppress(TypeError):  # It has a field that is never missing.
+                empty = self._sent.struct_at(place)()
+                decline_if(source, f"{self._sent.at(place).code} == {source.bind(empty, 'empty')}")
+
+    def at(self, path: Path) -> Value:
+        place = self._places.get(path[0])
+        return self._sent.at(place + path[1:]) if place else MISSING
+
+    def unread(self, columns: Collection[Column], paths: Collection[Path]) -> Value:
+        source, unset = self.source, self.source.bind(msgspec.UNSET, "UNSET")
+        source.add("unread = {}")
+        for name in sorted(self._places.keys() - {path[0] for path in paths}):
+            place = self._places[name]
+            is_sent = f"(item := {self._sent.at(place, missing=unset).code}) is not {unset}"
+            if place in self._opened:
+                is_sent += f" and type(item) is not {source.bind(self._sent.struct_at(place), 'Shaped')}"
+            with source.block(f"if {is_sent}"):
+                source.add(f"unread[{name!r}] = item")
+        return Value("unread")

@@ -3,7 +3,6 @@
 Such code may decline a record. The general form then reads it.
 """
 
-import contextlib
 import functools
 import operator
 from collections.abc import Callable, Collection
@@ -17,19 +16,14 @@ from stream_ingest.decode.records import Layout, as_dict
 from stream_ingest.transform.access import MISSING, Access, CellAccess, Value
 from stream_ingest.transform.cell_shape import CellShape
 from stream_ingest.transform.document import Column, Path
-from stream_ingest.transform.renaming import Merged
 from stream_ingest.transform.shape import MAX_DEPTH, Shape, Wanted
 from stream_ingest.transform.source import Source
 
 _DECLINE = ("declined.append(len(rows))", "rows.append(None)", "continue")
-_ENVELOPE: Path = (0,)  # Its place beside the row's own fields, whose keys are all text.
+ENVELOPE: Path = (0,)  # The envelope's place beside the row's own fields, whose keys are all text.
 _SCALARS = frozenset({str, int, bool, jsontext.Number, NoneType})
 _CONTAINERS = frozenset({dict, list})
 _CHEAPER_THAN_A_SCAN = 8  # How many fields can be checked in the time that it takes to measure a row's depth.
-
-
-class Ambiguous(Exception):
-    """Two fields of a shape have one name. Which of them counts depends on the row."""
 
 
 def _decode_or_decline(source: Source, decode: Callable[[bytes], Any]) -> None:
@@ -39,7 +33,7 @@ def _decode_or_decline(source: Source, decode: Callable[[bytes], Any]) -> None:
         source.add(*_DECLINE)
 
 
-def _decline_if(source: Source, condition: str) -> None:
+def decline_if(source: Source, condition: str) -> None:
     with source.block(f"if {condition}"):
         source.add(*_DECLINE)
 
@@ -53,62 +47,7 @@ class _Field(NamedTuple):
 
 
 class ShapedAccess(Access):
-    """Reads JSON text through a decoder for one shape, by the names that the transform knows. Raises Ambiguous."""
-
-    def __init__(self, shape: Shape, wanted: Merged, max_depth: int) -> None:
-        super().__init__()
-        self._sent = _SentAccess(shape, wanted, max_depth)
-        self._wanted = wanted
-        self._places: dict[str | int, Path] = {name: (*_ENVELOPE, name) for name in wanted.envelope}
-        self._unseen: list[tuple[Path, list[type]]] = []  # Where flattening could find fields that the shape lacks.
-        self._opened: list[Path] = []
-        self._name_fields(shape, wanted, ())
-
-    def _name_fields(self, shape: Shape, wanted: Merged, path: Path) -> None:
-        for key, field in shape.fields.items():
-            place, inner = (*path, key), wanted.inside(key)
-            if self._places.setdefault(wanted.name_of(key), place) != place:
-                raise Ambiguous
-            if isinstance(inner, Merged) and self._sent.fields[place].struct:
-                self._opened += [place] * wanted.catches_rest
-                self._name_fields(field, inner, place)
-            elif self._sent.fields[place].value.kinds is None and (kinds := wanted.opened_kinds(key)):
-                self._unseen.append((place, kinds))
-
-    def open(self, source: Source) -> None:
-        super().open(source)
-        if self._wanted.envelope:
-            source.add("record, envelope = record")
-        for name in self._wanted.envelope:
-            if self._wanted.catches_rest or name in self._wanted.fields:
-                _decline_if(source, f"envelope[{name!r}] is None")  # Then the row's own field keeps its name too.
-        self._sent.open(source)
-        for place, kinds in self._unseen:
-            _decline_if(source, f"type(item := {self._sent.at(place).code}) in {source.bind(kinds, 'kinds')} and item")
-        for place in self._opened:  # catch_all keeps an empty object, which looks here like one of nulls.
-            with contextlib.suppress(TypeError):  # It has a field that is never missing.
-                empty = self._sent.struct_at(place)()
-                _decline_if(source, f"{self._sent.at(place).code} == {source.bind(empty, 'empty')}")
-
-    def at(self, path: Path) -> Value:
-        place = self._places.get(path[0])
-        return self._sent.at(place + path[1:]) if place else MISSING
-
-    def unread(self, columns: Collection[Column], paths: Collection[Path]) -> Value:
-        source, unset = self.source, self.source.bind(msgspec.UNSET, "UNSET")
-        source.add("unread = {}")
-        for name in sorted(self._places.keys() - {path[0] for path in paths}):
-            place = self._places[name]
-            is_sent = f"(item := {self._sent.at(place, missing=unset).code}) is not {unset}"
-            if place in self._opened:
-                is_sent += f" and type(item) is not {source.bind(self._sent.struct_at(place), 'Shaped')}"
-            with source.block(f"if {is_sent}"):
-                source.add(f"unread[{name!r}] = item")
-        return Value("unread")
-
-
-class _SentAccess(Access):
-    """Reads a shape's fields by their keys as they were sent."""
+    """Reads JSON text through a decoder for one shape, by its keys as they were sent."""
 
     def __init__(self, shape: Shape, wanted: Wanted, max_depth: int) -> None:
         super().__init__()
@@ -158,17 +97,17 @@ class _SentAccess(Access):
         super().open(source)
         _decode_or_decline(source, msgspec.json.Decoder(self._root, float_hook=jsontext.Number).decode)
         if self._may_nest or len(self._numbers) > _CHEAPER_THAN_A_SCAN:
-            _decline_if(source, f"{source.bind(jsontext.too_deep, 'too_deep')}(record, {self._max_depth})")
+            decline_if(source, f"{source.bind(jsontext.too_deep, 'too_deep')}(record, {self._max_depth})")
             return
         for path in self._numbers:
-            _decline_if(source, f"type({self.at(path).code}) in {source.bind(_CONTAINERS, 'containers')}")
+            decline_if(source, f"type({self.at(path).code}) in {source.bind(_CONTAINERS, 'containers')}")
 
     def struct_at(self, path: Path) -> Any:
         return self.fields[path].struct
 
     def at(self, path: Path, missing: str = "None") -> Value:
         """`missing` is the code for a field whose parent is no object."""
-        if path[:-1] == _ENVELOPE:
+        if path[:-1] == ENVELOPE:
             return Value(f"envelope[{path[-1]!r}]")
         if len(path) == 1:
             field = self.fields.get(path)
@@ -228,7 +167,7 @@ class LayoutAccess(Access):
 
     def open(self, source: Source) -> None:
         super().open(source)
-        _decline_if(source, f"type(record) is not tuple or record[0] is not {source.bind(self._layout, 'layout')}")
+        decline_if(source, f"type(record) is not tuple or record[0] is not {source.bind(self._layout, 'layout')}")
 
     def at(self, path: Path) -> Value:
         if not path:

@@ -11,9 +11,9 @@ from stream_ingest.transform.access import Access, CellAccess
 from stream_ingest.transform.cell_shape import CellShape
 from stream_ingest.transform.compiler import Compiled, Doubts, compile_plan
 from stream_ingest.transform.plan import Plan
-from stream_ingest.transform.renaming import Merged
+from stream_ingest.transform.renaming import Ambiguous, Merged, NamedAccess
 from stream_ingest.transform.shape import Shape
-from stream_ingest.transform.shaped_access import Ambiguous, LayoutAccess, ShapedAccess, ShapedCellAccess
+from stream_ingest.transform.shaped_access import LayoutAccess, ShapedCellAccess
 
 # Compiling costs about as much as reading this many rows the general way, whatever the number of columns.
 WORTH_COMPILING = 500
@@ -42,7 +42,7 @@ class _JsonRows:
         self._misfits += len(records)
         if self._shape_grew and self._misfits >= WORTH_COMPILING:
             try:
-                self.shaped = compile_plan(self._plan, ShapedAccess(self._shape, self._wanted, self._max_depth))
+                self.shaped = compile_plan(self._plan, NamedAccess(self._shape, self._wanted, self._max_depth))
             except Ambiguous:
                 self._wanted = None
             self._misfits, self._shape_grew = 0, False
