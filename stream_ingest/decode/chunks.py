@@ -118,7 +118,7 @@ def read_exactly(file: BinaryIO, size: int) -> bytes:
 
 
 def batches(raws: list[bytes]) -> Iterator[list[bytes]]:
-    """Runs of rows small enough to hold parsed."""
+    """Runs of rows that are bounded in bytes as well as in number."""
     for start in range(0, len(raws), BATCH_ROWS):
         batch = raws[start : start + BATCH_ROWS]
         step = max(1, len(batch) * 4 * BATCH_BYTES // (sum(map(len, batch)) + 1))

@@ -108,7 +108,7 @@ class Decompressor:
                     payload = Allowance(self._small).join(self._codecs[name](iter((payload,)), self._small))
                 except Exception:  # It is raised again, and explained, when the message is read alone.
                     return b""
-        return b"" if _MAGIC.match(payload) else payload
+        return b"" if recognise(payload) else payload
 
     def stream(self, chunks: Chunks) -> Chunks:
         head, chunks = _head(chunks)

@@ -41,11 +41,7 @@ class JsonDecoder:
         return Records(raws, raws), list(map(len, kept))
 
     def parse(self, record: Any, names: tuple[str, ...]) -> dict[str, Any] | Fault:
-        raw, fields = record if names else (record, None)
-        row = jsontext.parse_object(raw, self._limits.max_depth)
-        if self.flatten and isinstance(row, dict):
-            row = self.flatten(row, len(raw))
-        return merge(fields, row) if fields and isinstance(row, dict) else row
+        return self._parse(*record) if names else self._parse(record, {})
 
     def split(self, payload: bytes, headers: Headers | None) -> Iterator[Records]:
         found, count = [], 0
@@ -81,7 +77,7 @@ class JsonDecoder:
         else:
             return _wrapped([raw], fields, _context(Piece([raw], fields, 0)) if fields else {})
         raws = [raw for piece in pieces for raw in piece.raws]
-        values = [piece.fault or self._parse_now(raw, piece.fields) for piece in pieces for raw in piece.raws]
+        values = [piece.fault or self._parse(raw, piece.fields) for piece in pieces for raw in piece.raws]
         # They share one context, so where theirs differ, it is the rows' and not the broken envelopes'.
         return with_faults(raws, values, _context(min(pieces, key=lambda piece: bool(piece.fault))) if pieces else {})
 
@@ -92,8 +88,11 @@ class JsonDecoder:
         except BadMessage as bad:
             return [Piece(list(envelope.raws), fields or {}, step, bad.fault)]
 
-    def _parse_now(self, raw: bytes, fields: Fields) -> dict[str, Any] | Fault:
-        return self.parse((raw, fields) if fields else raw, tuple(fields))
+    def _parse(self, raw: bytes, fields: Fields) -> dict[str, Any] | Fault:
+        row = jsontext.parse_object(raw, self._limits.max_depth)
+        if self.flatten and isinstance(row, dict):
+            row = self.flatten(row, len(raw))
+        return merge(fields, row) if fields and isinstance(row, dict) else row
 
 
 def _wrapped(raws: list[bytes], fields: Fields, context: dict[str, str]) -> Records:

@@ -3,7 +3,6 @@
 import bisect
 import functools
 import hashlib
-import operator
 from collections import defaultdict
 from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
@@ -24,8 +23,6 @@ DELETE: Row = msgspec.Raw(b"null")  # Stands in `rows` for a tombstone that is p
 
 _FULL_ROWS = 4096
 _FULL_BYTES = 4 * 2**20
-
-_is_something = functools.partial(operator.is_not, None)
 
 
 class Stamp(NamedTuple):
@@ -93,7 +90,7 @@ class Batch:
 
     def _add(self, transform: Transform, records: Records) -> None:
         start, count = len(self.raws), len(records.raws)
-        form = next(map(type, filter(_is_something, records.values)), None)
+        form = next((value.__class__ for value in records.values if value is not None), None)
         self.raws += records.raws
         self.rows += records.values
         self._readings += [Reading(transform, form, records.names, records.context)] * count

@@ -3,7 +3,6 @@
 import signal
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import zstandard
 
@@ -16,8 +15,8 @@ from tests.benchmarks.routes import Result
 from tests.benchmarks.stand import watch
 from tests.benchmarks.usage import Tree
 from tests.services import Deployment, Process
+from tests.services.process import ROOT
 
-_ROOT = Path(__file__).parents[3]
 _PACKED = 500
 _POOL_ROWS = 100_000
 # The stretch of a run that is measured. Before it compilers warm up, and after it the prefetched input runs out.
@@ -76,7 +75,7 @@ class Race:
             names = Deployment(self._kafka, folder, topics.PARTITIONS)
             names.configure(workload.transform(), {"topics": [self._input]})
             command = [sys.executable, "-m", floor.__name__, names.config_file, step]
-            process = Process(command, folder / "log", cwd=_ROOT)
+            process = Process(command, folder / "log", cwd=ROOT)
             try:
                 result = self._measure(process, names)
             finally:
