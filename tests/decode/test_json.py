@@ -117,6 +117,11 @@ def test_flattening_leaves_an_object_to_the_columns_that_read_it_whole(ingest):
     assert (outcome.rows, outcome.raws) == ([{"a": {"b": 1}, "a.b": 1, "p": 2}], [b'{"a":'])
 
 
+def test_flattening_leaves_alone_a_huge_name_that_leads_to_no_column(ingest):
+    payload = json.dumps({"a": {"b": 1}, "k" * 500_000: dict.fromkeys(range(50_000), 1)}).encode()
+    assert ingest(columns=[column("a.b", "int8")], format_details=flattening()).messages(payload) == ([{"a.b": 1}], [])
+
+
 def test_a_reject_is_replayed_under_flattening_added_later(ingest):
     columns = [column("a.b", "int8", required=True)]
     rejects = ingest(columns=columns).messages(b'{"a":{"b":1}}').rejects

@@ -91,6 +91,16 @@ def test_several_tables_each_with_its_own_way_out(deployment, kafka):
     assert [(r["table"], r["code"]) for r in deployment.rejects()] == [("keyed", "CONSTRAINT_VIOLATION")]
 
 
+def test_small_csv_messages_keep_their_order_and_their_rejects_their_places(deployment):
+    deployment.configure(document({"id": "int32"}, type="csv", format_details={"header": True}))
+    cells = [number if number % 100 != 7 else "x" for number in range(1200)]
+    deployment.produce([f"id\n{a}\n{b}\n".encode() for a, b in zip(cells[::2], cells[1::2], strict=True)])
+    deployment.drain()
+    assert ids(deployment) == [cell for cell in cells if cell != "x"]
+    places = [(reject["origin"]["offset"], reject["origin"]["row"], reject["raw"]) for reject in deployment.rejects()]
+    assert sorted(places) == [(offset, 1, "x") for offset in range(3, 600, 50)]
+
+
 def test_rows_too_large_for_their_topics_are_kept_whole(deployment, kafka):
     large_input = kafka.topic("large", config={"max.message.bytes": 6_000_000})
     deployment.output_topic = kafka.topic("small", config={"max.message.bytes": 100_000})
