@@ -27,13 +27,19 @@ def page(browser, url):
     assert troubles == []
 
 
+def follow(page, selector):
+    """A click returns as the next page starts to arrive, and counting its elements does not wait for the rest."""
+    with page.expect_navigation():
+        page.click(selector)
+
+
 def test_from_the_overview_to_a_tested_fix_and_its_command(page, folder):
     page.goto("/")
     assert "The broker is not answering" in page.inner_text(".notice")
     assert "124 rejected" in page.text_content(".timeline a title")
-    page.click("header >> text=Causes")
+    follow(page, "header >> text=Causes")
     assert 'add "unknown" to null_values' in page.inner_text(".cause .hint")
-    page.click("text=Test replay")
+    follow(page, "text=Test replay")
     assert page.locator(".figures dd").all_inner_texts()[:2] == ["122", "0 0%"]
     write_transform(folder, "unknown")
     page.reload()
@@ -47,18 +53,18 @@ def test_from_the_overview_to_a_tested_fix_and_its_command(page, folder):
 
 def test_the_list_filters_pages_and_keeps_load_errors_apart(page):
     page.goto("/rejects")
-    page.click("text=Load errors")
+    follow(page, "text=Load errors")
     assert page.locator(".rejects td.mono p:first-child").all_inner_texts() == ["no room"]
-    page.click("text=Transform errors")
+    follow(page, "text=Transform errors")
     page.fill("[name=column]", "bytes")
-    page.click("button")
+    follow(page, "button")
     links = []
     for expected in (50, 50, 22):
         found = page.locator(".rejects .time a").evaluate_all("links => links.map(link => link.href)")
         assert len(found) == expected
         links += found
         if expected == 50:
-            page.click("[rel=next]")
+            follow(page, "[rel=next]")
     assert len(set(links)) == 122 and not page.locator("[rel=next]").count()
 
 
