@@ -37,6 +37,7 @@ _log = logging.getLogger(__name__)
 
 _COMMIT_ROWS = 30_000
 _COMMIT_BYTES = 8 * 2**20
+_ERROR_BYTES = 200
 _COMMIT_SECONDS = 1.0
 _FILING_SECONDS = 60  # A killed archiver keeps its share of the topic until its session ends.
 
@@ -197,11 +198,16 @@ def _gather(batches: Iterator[Batch], eager: bool) -> Iterator[list[Batch]]:
     rows = size = 0
     for batch in batches:
         gathered.append(batch)
-        rows, size = rows + len(batch), size + sum(map(len, batch.raws))
+        rows, size = rows + len(batch), size + _held_bytes(batch)
         if eager or rows >= _COMMIT_ROWS or size >= _COMMIT_BYTES:
             yield gathered
             gathered, rows, size = [], 0, 0
     yield gathered
+
+
+def _held_bytes(batch: Batch) -> int:
+    faults = filter(None, (batch.faults | batch.warnings).values())
+    return sum(map(len, batch.raws)) + _ERROR_BYTES * sum(len(fault.errors) for fault in faults)
 
 
 def _copy_of(batch: Batch) -> Batch:

@@ -4,6 +4,7 @@ import bisect
 import functools
 import hashlib
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ DELETE: Row = msgspec.Raw(b"null")  # Stands in `rows` for a tombstone that is p
 
 _FULL_ROWS = 4096
 _FULL_BYTES = 4 * 2**20
+_COLUMN_BYTES = 16  # So that a batch in which every value fails stays within a few hundred MiB.
 
 
 class Stamp(NamedTuple):
@@ -56,6 +58,7 @@ class Batch:
         self._readings: list[Reading] = []
         self._kinds: set[tuple[Any, ...]] = set()
         self._bytes = 0
+        self._most_repeated = 0  # The most bytes that a reject would copy from its message, beside its own row.
         self._now = 0.0
 
     def __len__(self) -> int:
@@ -75,12 +78,14 @@ class Batch:
         uniform = readings.count(readings[0]) == len(readings)
         self._kinds.update((r.transform, r.form, r.names) for r in (readings[:1] if uniform else set(readings)))
 
-    def add_records(self, transform: Transform, records: Records, carrier: int | None, first_number: int) -> None:
-        """Rows of one carrier or, where that is None, of one carrier each."""
+    def add_records(
+        self, transform: Transform, records: Records, carrier: int | None, first_number: int, baggage: int = 0
+    ) -> None:
+        """Rows of one carrier or, where that is None, of one carrier each. `baggage` is its key's and headers' size."""
         start, count = len(self.raws), len(records.raws)
         self.carriers += range(start, start + count) if carrier is None else repeat(carrier, count)
         self.numbers += range(first_number, first_number + count)
-        self._add(transform, records)
+        self._add(transform, records, baggage)
 
     def add_gathered(self, transform: Transform, records: Records, first_carrier: int, counts: list[int]) -> None:
         """All the rows of consecutive carriers, and how many each has."""
@@ -88,7 +93,7 @@ class Batch:
         self.numbers += chain.from_iterable(map(range, counts))
         self._add(transform, records)
 
-    def _add(self, transform: Transform, records: Records) -> None:
+    def _add(self, transform: Transform, records: Records, baggage: int = 0) -> None:
         start, count = len(self.raws), len(records.raws)
         form = next((value.__class__ for value in records.values if value is not None), None)
         self.raws += records.raws
@@ -96,6 +101,7 @@ class Batch:
         self._readings += [Reading(transform, form, records.names, records.context)] * count
         self._kinds.add((transform, form, records.names))
         self._bytes += sum(map(len, records.raws))
+        self._most_repeated = max(self._most_repeated, baggage + sum(map(len, records.context.values())))
         for index, fault in records.faults.items():
             self.faults[start + index] = fault
 
@@ -110,8 +116,21 @@ class Batch:
         self._readings.append(Reading(transform))
         self._kinds.add((transform, None, ()))
 
-    def transform(self, scope: Scope) -> "Batch":
-        """Replace each record in `rows` with its row."""
+    def transformed(self, scope: Scope) -> Iterator["Batch"]:
+        """With rows in place of its records. It comes in parts if its rejects could be far larger than its input."""
+        columns = max(len(transform.document.columns) if transform else 1 for transform, _, _ in self._kinds)
+        step = _FULL_BYTES // (self._most_repeated + columns * _COLUMN_BYTES) + 1
+        for start in range(0, len(self), step):
+            yield (self if len(self) <= step else self._part(slice(start, start + step)))._transform(scope)
+
+    def _part(self, place: slice) -> "Batch":
+        part = Batch(self.table, self.source)
+        part.carriers, part.numbers, part.raws = self.carriers[place], self.numbers[place], self.raws[place]
+        part.rows, part._readings, part._kinds = self.rows[place], self._readings[place], self._kinds
+        part.faults = {at: self.faults[place.start + at] for at in range(len(part)) if place.start + at in self.faults}
+        return part
+
+    def _transform(self, scope: Scope) -> "Batch":
         self._now = scope.now
         if len(self._kinds) == 1 and not self.faults and (only := self._readings[0]).transform and only.form:
             self.rows, self.faults, self.warnings = only.transform.apply(self.rows, only.names, scope)

@@ -34,13 +34,11 @@ class Filler:
         else:
             yield from self._add_each(first, payloads, reader)
 
-    def finish(self) -> Iterator[Batch]:
+    def flush(self) -> Iterator[Batch]:
+        """Pass on what has been added so far."""
         if len(self.batch):
-            yield self._take()
-
-    def _take(self) -> Batch:
-        full, self.batch = self.batch, Batch(self._table, self._source)
-        return full.transform(self._scope)
+            full, self.batch = self.batch, Batch(self._table, self._source)
+            yield from full.transformed(self._scope)
 
     def _gather(self, first: int, payloads: list[bytes | None], reader: Reader) -> Iterator[Batch]:
         light = [each if self._baggage(at) <= _SMALL_BAGGAGE else None for at, each in enumerate(payloads, first)]
@@ -53,7 +51,7 @@ class Filler:
             part = replace(records, raws=records.raws[place], values=records.values[place])
             self.batch.add_gathered(reader.transform, part, first + start, counts[start:end])
             if self.batch.is_full:
-                yield self._take()
+                yield from self.flush()
 
     def _add_each(self, first: int, payloads: list[bytes | None], reader: Reader | Fault) -> Iterator[Batch]:
         for carrier, payload in enumerate(payloads, first):
@@ -66,9 +64,9 @@ class Filler:
                 yield from self._split(carrier, payload, reader)
 
     def _split(self, carrier: int, payload: bytes, reader: Reader) -> Iterator[Batch]:
-        number, fault = 0, None
+        number, fault, baggage = 0, None, self._baggage(carrier)
         try:
-            pieces = self._open(carrier, payload, reader)
+            pieces = self._open(self._headers[carrier], baggage, payload, reader)
         except BadMessage as error:
             pieces, fault = iter(()), error.fault
         except Outage:
@@ -76,18 +74,17 @@ class Filler:
         except Exception as error:
             pieces, fault = iter(()), unhandled(error, "parse")
         for records in pieces:
-            self.batch.add_records(reader.transform, records, carrier, number)
+            self.batch.add_records(reader.transform, records, carrier, number, baggage)
             number += len(records.raws)
             if self.batch.is_full:
-                yield self._take()
+                yield from self.flush()
         if not number:
             self.batch.add_whole(reader.transform, carrier, payload, fault)
 
-    def _open(self, carrier: int, payload: bytes, reader: Reader) -> Iterator[Records]:
+    def _open(self, headers: Headers | None, baggage: int, payload: bytes, reader: Reader) -> Iterator[Records]:
         """Raises whatever would refuse the message, before any of its rows is used."""
-        headers = self._headers[carrier]
         pieces = reader.decoder.split(payload, headers)
-        if (baggage := self._baggage(carrier)) > _SMALL_BAGGAGE:
+        if baggage > _SMALL_BAGGAGE:
             rows = sum(len(records.raws) for records in reader.decoder.split(payload, headers))
             if rows * baggage > 8 * self._table.max_decompressed_bytes:
                 reason = f"{baggage} bytes of key and headers, repeated on {rows} rows, are too many"

@@ -45,7 +45,7 @@ class Pipeline:
             for reader, alike in itertools.groupby(map(self._choose, received[start:end])):
                 first, start = start, start + len(list(alike))
                 yield from filler.add_messages(first, payloads[first:start], reader)
-        yield from filler.finish()
+        yield from filler.flush()
 
     def process_file(
         self, file: BinaryIO, name: str, transform: str | None = None, timestamp: int | None = None
@@ -60,13 +60,13 @@ class Pipeline:
                     batch = Batch(self.table, FileLines(name, records.lines or [None] * len(records.raws), timestamp))
                     batch.add_records(reader.transform, records, None, number)
                     number += len(batch)
-                    yield batch.transform(self._scope(file=name))
+                    yield from batch.transformed(self._scope(file=name))
         except BadMessage as error:
             # A file's bytes are kept for replay only if none of its rows is out, and it would fit a message.
             whole = not number and file.seekable() and file.seek(0, 2) <= self.table.max_decompressed_bytes
             batch = Batch(self.table, FileLines(name, [None], timestamp))
             batch.add_whole(reader.transform, 0, file.read() if whole and not file.seek(0) else b"", error.fault)
-            yield batch.transform(self._scope(file=name))
+            yield from batch.transformed(self._scope(file=name))
 
     def process_rejects(self, rejects: list[Reject], transform: str | None = None) -> Iterator[Batch]:
         """Carrier i is `rejects[i]`. Each goes through `transform`, or else the one that refused it."""
@@ -104,7 +104,7 @@ class Pipeline:
                         filler.batch.add_records(reader.transform, records, index, origin.row)
                     else:
                         filler.batch.add_whole(reader.transform, index, raw, None)
-            yield from filler.finish()
+            yield from filler.flush()
 
     def _reader_of(self, reject: Reject, headers: Headers | None) -> Reader | Fault:
         return self.reader(reject.transform) if reject.transform_id and reject.transform else self._choose(headers)

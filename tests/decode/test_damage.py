@@ -1,6 +1,7 @@
 """Damaged and oversized input: rows or rejects, never a crash, a hang or all the memory."""
 
 import gzip
+import io
 import json
 import random
 import subprocess
@@ -9,6 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from stream_ingest import jsontext
+from stream_ingest.model import Messages
+from stream_ingest.pipeline import Stamp
 from tests.decode.harness import bare, column, container, record
 from tests.decode.test_compression import PACKERS
 from tests.decode.test_envelopes import cloudwatch, firehose
@@ -138,6 +142,31 @@ def test_input_past_the_limits_is_refused_within_a_gibibyte(ingest):
     command = [sys.executable, "-c", CAPPED, *(table.pipeline.table.transforms[0] for table in tables)]
     result = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert result.stdout.split() == ["LIMIT_EXCEEDED"] * 10, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("header", "headers"), [(b"id," + b"s" * 250_000, None), (b"id,s", [("h", b"v" * 250_000)])], ids=["csv", "kafka"]
+)
+def test_rejects_that_each_copy_a_large_header_come_a_few_at_a_time(ingest, header, headers):
+    pipeline = ingest(**CASES["csv"][0]).pipeline
+    data = header + b"\n" + b"".join(b'%d,a\nx,a\n1,"a"b\n' % number for number in range(100))
+    sources = [pipeline.process(Messages("in", 0, [0], [data], [None], [0], [headers]))]
+    sources += [] if headers else [pipeline.process_file(io.BytesIO(data), "file")]
+    for batches in map(list, sources):
+        rejects = [batch.rejects(Stamp("group", "run")) for batch in batches]
+        assert max(len(jsontext.encode(some)) for some in rejects) < 5 * 2**20
+        assert [row.c0 for batch in batches for row in batch.rows if row] == list(range(100))
+        found = [(reject.origin.row, reject.stage) for some in rejects for reject in some]
+        assert found == [(row, ("", "transform", "parse")[row % 3]) for row in range(300) if row % 3]
+
+
+def test_a_batch_of_wide_rows_holds_a_bounded_number_of_values(ingest):
+    pipeline = ingest("csv", [column(f"c{index}", "int8", index) for index in range(600)]).pipeline
+    row, nothing = b"1," * 599 + b"1\n", [None] * 1000
+    for payloads in ([row * 1000], [row] * 1000):
+        batches = list(pipeline.process(Messages("in", 0, range(1000), payloads, nothing, [0] * 1000, nothing)))
+        assert max(map(len, batches)) * 600 < 300_000
+        assert sum(len(list(filter(None, batch.rows))) for batch in batches) == 1000
 
 
 @pytest.mark.parametrize(
