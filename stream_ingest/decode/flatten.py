@@ -5,6 +5,7 @@ from itertools import accumulate
 from typing import Any
 
 from stream_ingest.decode.details import Flattening, Strategy
+from stream_ingest.decode.envelopes import moved_aside
 from stream_ingest.model import Fault, whole_fault
 from stream_ingest.transform.document import Path
 
@@ -41,12 +42,13 @@ class Flattener:
     def leads_to_column(self, name: str, kind: type) -> bool:
         return name + self._strategies[kind].left in self._prefixes
 
-    def __call__(self, row: dict[str, Any], size: int) -> dict[str, Any] | Fault:
-        """Changes the row in place. `size` is its length in bytes as it was sent."""
+    def __call__(self, row: dict[str, Any], size: int, envelope: Collection[str] = ()) -> dict[str, Any] | Fault:
+        """Changes the row in place. `size` is its length in bytes as it was sent, and `envelope` may rename a field."""
         kinds = self._strategies
         nested = [item for item in row.items() if type(item[1]) in kinds]
         for name, _ in nested:
-            del row[name]
+            if name not in envelope or moved_aside(name) not in self._read:
+                del row[name]
         budget = _FREE_BYTES + min(self._max_bytes, size * _MAX_GROWTH)
         try:
             for name, value in nested:

@@ -91,7 +91,7 @@ class JsonDecoder:
     def _parse(self, raw: bytes, fields: Fields) -> dict[str, Any] | Fault:
         row = jsontext.parse_object(raw, self._limits.max_depth)
         if self.flatten and isinstance(row, dict):
-            row = self.flatten(row, len(raw))
+            row = self.flatten(row, len(raw), fields)
         return merge(fields, row) if fields and isinstance(row, dict) else row
 
 

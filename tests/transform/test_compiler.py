@@ -178,6 +178,7 @@ def renamed(loaded, raw, envelope, flattening):
         return raw
     if flattening:
         read = {path[0] for column in loaded.columns for path in column.paths}
+        read |= {name for name in envelope if f"data.{name}" in read}
         fields = list(flat_fields(row, *flattening))
         row = {name: value for name, value in row.items() if not isinstance(value, dict | list)}
         row |= {name: value for name, value, is_whole in fields if (is_whole or name in read) and name not in row}
@@ -232,6 +233,14 @@ def test_a_learned_shape_hides_no_flattened_field(columns, usual, odd, expected)
     for row in (usual, odd):
         [*_, (last, _)] = compiled(transform, [jsontext.encode(row)] * variants.WORTH_COMPILING)
     assert json.loads(last) == expected
+
+
+@pytest.mark.parametrize("rest", [{}, {"rest": CATCH_ALL}])
+def test_an_object_that_an_envelope_moves_aside_can_be_read_whole_under_flattening(rest):
+    _, transform = load(document({"data.a": "string", **rest}, format_details={"flattening": {"active": True}}))
+    for _ in range(2):
+        [*_, (last, _)] = compiled(transform, [(b'{"a":{"b":1}}', {"a": "x"})] * variants.WORTH_COMPILING, ("a",))
+        assert json.loads(last)["data.a"] == '{"b":1}'
 
 
 def test_csv_cells_give_the_same_rows_whatever_shape_was_learned(monkeypatch):
