@@ -1,6 +1,7 @@
 """The producer, and the transaction in which rows, rejects and offsets commit together."""
 
 import contextlib
+import logging
 import operator
 import threading
 import time
@@ -22,9 +23,12 @@ from stream_ingest.outputs.output import Position
 from stream_ingest.outputs.topics import TopicRules, describe, topic_rules, written_topics
 from stream_ingest.outputs.turns import ANY_PARTITION, Turns
 
+_log = logging.getLogger(__name__)
+
 _CALL_SECONDS = 10
 _PATIENCE_SECONDS = 60
 _LARGEST_MESSAGE = 16 * 2**20  # Half the producer's queue.
+_USUAL_TIMEOUT_MS, _LONGEST_TIMEOUT_MS = 60_000, 900_000  # The defaults of the client, and of a broker's cap.
 _USE_AT_LEAST_ONCE = 'or set delivery = "at-least-once", under which a crash can repeat rows'
 
 
@@ -45,6 +49,8 @@ class Sender:
         self._producer: Producer | None = None
         self._turns = Turns()
         self._open = False
+        self._cpu_at_start = 0.0
+        self._timeout_ms = int(clients.producer_properties(config).get("transaction.timeout.ms", _USUAL_TIMEOUT_MS))
         self._failures: list[KafkaError] = []
         self.rules: dict[str, TopicRules] = {}
 
@@ -67,6 +73,7 @@ class Sender:
             "message.max.bytes": max(1000, *(rules.max_bytes for rules in self.rules.values())),
             # A broker applies its limit to whole batches.
             "batch.size": min(int(given.get("batch.size", 1_000_000)), *map(self.room, self.rules)),
+            "transaction.timeout.ms": self._timeout_ms,
             "on_delivery": lambda error, _: failures.append(error) if not failures else None,
         }
         kafka = config.kafka | {"producer": config.kafka["producer"] | own}
@@ -154,17 +161,26 @@ class Sender:
             producer.poll(0)
         except KafkaException as fatal:  # Such as being fenced. Other calls may only say that there was one.
             self._failures.insert(0, fatal.args[0])
-        failure = next(iter(self._failures), None)
+        failure, needs_longer = next(iter(self._failures), None), self._allow_longer()
         try:
             if self._id:
                 producer.abort_transaction(_CALL_SECONDS)
-            if self._id and not failure:
+            if self._id and not failure and not needs_longer:
                 self._failures.clear()  # An abort fails the messages that were still queued.
                 return None
         except KafkaException:
             pass  # The next owner of the id aborts it.
         self.close()
         return failure
+
+    def _allow_longer(self) -> bool:
+        """A message commits whole, so one that outlasts the timeout would be tried for ever. Waiting does not count."""
+        worked_ms = (time.process_time() - self._cpu_at_start) * 1000
+        if not self._id or worked_ms < self._timeout_ms / 4 or self._timeout_ms >= _LONGEST_TIMEOUT_MS:
+            return False
+        self._timeout_ms = min(4 * self._timeout_ms, _LONGEST_TIMEOUT_MS)
+        _log.warning("a transaction failed after much work; each may now take %d s", self._timeout_ms // 1000)
+        return True
 
     def close(self) -> None:
         if (producer := self._producer) is not None:
@@ -177,7 +193,7 @@ class Sender:
         if self._producer is None:
             raise Outage("broker", "not connected")
         if not self._open:
-            self._open = True
+            self._open, self._cpu_at_start = True, time.process_time()
             if self._id:
                 self._producer.begin_transaction()
         return self._producer

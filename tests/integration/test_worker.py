@@ -116,6 +116,18 @@ def test_rows_too_large_for_their_topics_are_kept_whole(deployment, kafka):
     assert {r["code"]: r["raw"].encode() for r in listed} == {"TRANSFORM_EVALUATION_ERROR": bad, "LIMIT_EXCEEDED": good}
 
 
+def test_a_message_that_outlasts_the_transaction_timeout_still_commits(deployment):
+    slow = "const until = Date.now() + 50; while (Date.now() < until); 1"
+    transform = document({"id": "int64", "slow": {"type": "int8", "script": slow}})
+    kafka = {"producer": {"transaction.timeout.ms": 1000}}
+    deployment.configure(transform, kafka=kafka)
+    # The first batch opens the transaction, and the slow rows come after it.
+    deployment.produce([gzip.compress((b"?" * 100 + b"\n") * 8000 + b"\n".join(rows(*range(70))))])
+    assert "may now take 4 s" in deployment.drain().log()
+    assert ids(deployment) == list(range(70))
+    assert len(deployment.rejects()) == 8000
+
+
 def produce_with_header_named(name, kafka, topic, value):
     """Through librdkafka itself, as the Python client sends only UTF-8 names."""
     [path] = {file.path for file in psutil.Process().memory_maps() if "librdkafka" in file.path}
