@@ -44,6 +44,7 @@ def parse_arguments():
     parser.add_argument("--list", action="store_true", help="print the names")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
     parser.add_argument("--via", choices=ROUTES, help="the command for formats and shapes; default: run")
+    parser.add_argument("--runs", type=int, default=1, help="how often to run each format or shape, for its median")
     parser.add_argument("--write", type=Path, metavar="DIR", help="only save each named case's transform and input")
     arguments = parser.parse_args()
     given = arguments.names or (["formats", "shapes"] if arguments.via else GROUPS)
@@ -67,9 +68,9 @@ def write_case(case, folder, scale):
     line(f"stream-ingest try {case.write_transforms(folder)[0]} {folder / 'input'}  # {pool * repeats:,} rows")
 
 
-def measure(names, rig, via):
+def measure(names, rig, via, runs):
     """Returns the names of those that failed."""
-    comparisons = {route: Comparison(rig, route) for route in ROUTES}
+    comparisons = {route: Comparison(rig, route, runs) for route in ROUTES}
     failed, table = [], None
     for name in names:
         benchmark, comparison = BENCHMARKS[name], None
@@ -97,7 +98,7 @@ def main():
     else:
         start = time.monotonic()
         with Rig(arguments.scale) as rig:
-            failed = measure(arguments.names, rig, arguments.via or "run")
+            failed = measure(arguments.names, rig, arguments.via or "run", arguments.runs)
         line(f"\nTook {time.monotonic() - start:,.0f} s at scale {arguments.scale:g}.")
         if failed:
             sys.exit(f"FAILED: {' '.join(failed)}")
