@@ -44,7 +44,7 @@ class CellType(NamedTuple):
 
 
 class Cell:
-    """Goes from a number, through a few texts and plain text, to any text."""
+    """Goes from a number or boolean, through a few texts and plain text, to any text."""
 
     def __init__(self, datatype: DataType | None) -> None:
         """`datatype` is that of the cell's only reader, if it has just one."""
@@ -52,7 +52,7 @@ class Cell:
         self._wider = [CellType(str, str)]
         if datatype and (as_it_is := plain(datatype)) and as_it_is.kind is str:
             self._wider.insert(0, CellType(as_it_is.annotation, str, is_plain=True))
-        self.type = _number_type(datatype) if datatype else None
+        self.type = _native_type(datatype) if datatype else None
 
     def strays(self, texts: list[str]) -> int:
         return len(texts) - (sum(map(self.type.test(), texts)) if self.type else 0)
@@ -65,16 +65,18 @@ class Cell:
             self._texts, self.type = None, self._wider.pop(0)
 
 
-def _number_type(datatype: DataType) -> CellType | None:
+def _native_type(datatype: DataType) -> CellType | None:
     if (as_it_is := plain(datatype)) and as_it_is.kind is int:
-        number = CellType(as_it_is.annotation | _NO_FLOAT, int, is_plain=True)
+        native = CellType(as_it_is.annotation | _NO_FLOAT, int, is_plain=True)
     elif datatype.type == "epoch":
-        number = CellType(int | _NO_FLOAT, int)
+        native = CellType(int | _NO_FLOAT, int)
     elif takes_floats(datatype):
-        number = CellType(_FINITE, float)
+        native = CellType(_FINITE, float)
+    elif datatype.type == "boolean":
+        native = CellType(bool, bool)
     else:
         return None
-    return None if any(map(number.test(), datatype.null_values)) else number
+    return None if any(map(native.test(), datatype.null_values)) else native
 
 
 class CellShape:

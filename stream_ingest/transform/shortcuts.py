@@ -66,7 +66,7 @@ class Shortcuts:
     def _recall(self, position: int) -> tuple[str, str]:
         last = self._source.bind(self._last_seconds[position], "last_second")
         return (
-            f"head{position}, second{position}, rests{position} = {last}.of_texts",
+            f"head{position}, second{position}, rests{position}, finished{position} = {last}.of_texts",
             f"start{position}, counted{position}, endings{position} = {last}.of_counts",
         )
 
@@ -138,9 +138,11 @@ class Shortcuts:
         recall_texts, recall_counts = self._recall(position)
 
         def by_text(text: str) -> list[str]:
-            ending = f"(ending := rests{position}.get(rest := {text}.removeprefix(head{position})))"
-            same_second = f"{ending} and (rest is not {text} or not head{position})"
-            return _chain([(same_second, [f"{name} = second{position} + ending"]), ("", [*call, recall_texts])])
+            finished = f"(rest := {text}.removeprefix(head{position})) in finished{position} and rest is not {text}"
+            same_second = f"(ending := rests{position}.get(rest)) and (rest is not {text} or not head{position})"
+            return _chain(
+                [(finished, []), (same_second, [f"{name} = second{position} + ending"]), ("", [*call, recall_texts])]
+            )
 
         if not last.counts_per_second:
             return {str: by_text(name)}

@@ -280,6 +280,13 @@ def test_csv_cells_give_the_same_rows_whatever_shape_was_learned(monkeypatch):
         ({"type": "epoch", "format": "ms"}, lambda ms: ms + 0.5 if ms % 2 else str(ms)),
         ({"type": "epoch", "format": "us"}, lambda ms: -ms * 1000),
         ({"type": "datetime"}, lambda ms: f"2025-06-15T15:06:{ms // 1000 % 60:02}.{ms % 1000:03}Z"),
+        *(
+            (datatype, lambda ms: f"2025-06-15{'TTTT '[ms // 125 % 5]}15:06:{ms // 1000 % 3:02}.{ms % 1000:03}Z")
+            for datatype in (
+                {"type": "datetime"},
+                {"type": "datetime", "format": "2006-01-02T15:04:05.000Z", "timezone": "Europe/Paris"},
+            )
+        ),
         ({"type": "datetime"}, lambda ms: f"2025-06-15 15:06:{ms // 1000 % 60:02}" + ("", ".5", ".5+02:00")[ms % 3]),
     ],
 )

@@ -89,6 +89,7 @@ def reader(
     shape = (0, 0)
     # By the text after the fraction, usually a zone: the row's ending for each fraction with that text.
     rests: dict[str, dict[str, str]] = {}
+    finished: set[str] = set()  # The rests of the texts that were already as a row holds them.
     last_object: Any = None
     last_object_text = ""
 
@@ -126,7 +127,7 @@ def reader(
         start, end = match.span(fraction_group)
         if start == end:
             head, text = None, text + no_fraction
-            last.of_texts = "", "", whole_seconds
+            last.of_texts = "", "", whole_seconds, ()
             if length <= _LONGEST_REMEMBERED:
                 if len(whole_seconds) >= SECONDS_REMEMBERED:
                     whole_seconds.clear()
@@ -157,7 +158,9 @@ def reader(
                 if ending is not None:
                     if tail in rests:
                         rests[tail][fraction + tail] = ending
-                        last.of_texts = before, text, rests[tail]
+                        if is_finished := text + ending == value:
+                            finished.add(fraction + tail)
+                        last.of_texts = before, text, rests[tail], finished if is_finished else ()
                     elif len(rests) < _TAILS_REMEMBERED:
                         rests[tail] = {}
                     return text + ending

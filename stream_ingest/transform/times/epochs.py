@@ -109,7 +109,7 @@ def reader(
                     if places:
                         fraction = str(count % per_second + per_second)[1:] + fraction
                     else:
-                        last.of_texts = whole + ".", start, endings_of_fractions
+                        last.of_texts = whole + ".", start, endings_of_fractions, ()
                     return start + instants.ending(fraction, digits)
         return default if is_null(value) else _read_unusual(value, unit, digits, zone)
 
@@ -136,7 +136,7 @@ def reader(
         if count is value:
             last.of_counts = count - part, text, endings
         elif second:
-            last.of_texts = value[: len(value) - places], text, endings_of_texts
+            last.of_texts = value[: len(value) - places], text, endings_of_texts, ()
         if step != 1:
             part //= step
         if endings:
