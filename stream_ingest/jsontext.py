@@ -31,6 +31,8 @@ encode = encoder.encode
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _DEPTH_STEP = dict.fromkeys(b"[{", 1) | dict.fromkeys(b"]}", -1)
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_LONG_NUMBER = b"0" * 4000  # msgspec refuses integers a little longer.
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
 
@@ -63,6 +65,15 @@ def too_deep(raw: bytes, max_depth: int) -> bool:
         return False
     outside_strings = b"".join(_ESCAPE.sub(b"", raw).translate(None, _NOT_STRUCTURE).split(b'"')[::2])
     return any(map(max_depth.__lt__, accumulate(map(_DEPTH_STEP.__getitem__, outside_strings))))
+
+
+def may_hide_fault(raw: bytes, max_depth: int) -> bool:
+    """Whether `parse_object` might refuse a row that passed a decoder which skips fields, and checks only syntax."""
+    try:
+        raw.decode()
+    except UnicodeDecodeError:
+        return True
+    return too_deep(raw, max_depth) or (len(raw) > len(_LONG_NUMBER) and _LONG_NUMBER in raw.translate(_DIGITS_TO_ZERO))
 
 
 def parse_object(raw: bytes, max_depth: int) -> dict[str, Any] | Fault:

@@ -16,7 +16,7 @@ Kinds: TypeAlias = frozenset[type] | None  # The classes a value can have; None 
 class Value(NamedTuple):
     code: str
     kinds: Kinds = None
-    is_plain: bool = False  # The decoder has checked it against its column's Plain.
+    plain_kind: type | None = None  # The class of values that the decoder has checked against the column's Plain.
     texts: frozenset[str] = frozenset()  # If any, the only texts that it can be.
 
 

@@ -13,7 +13,7 @@ from msgspec import Meta
 
 from stream_ingest import jsontext
 from stream_ingest.transform.document import DataType
-from stream_ingest.transform.shape import MAX_TEXT_LENGTH, MAX_TEXTS
+from stream_ingest.transform.shape import MAX_TEXT_LENGTH, MAX_TEXTS, NO_VALUE
 from stream_ingest.transform.shortcuts import plain, takes_floats
 
 _MAX_WIDTH = 2000
@@ -21,7 +21,7 @@ _FEWEST_LESSONS, _MOST_LESSONS = 32, 128
 _STRAY_SHARE = 0.025  # Below this, the rows that do not fit cost less than a wider type for all.
 _FINITE = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 # Beside int, this refuses "1.0" and "1e3", which msgspec would otherwise round to an integer through a float.
-_NO_FLOAT = Annotated[float, Meta(gt=0, lt=0)]
+_NO_FLOAT = NO_VALUE
 
 
 class CellType(NamedTuple):

@@ -42,6 +42,9 @@ class Merged(Wanted):
     def reads(self, key: str) -> bool:
         return self.name_of(key) in self.fields
 
+    def keys_read(self) -> Collection[str] | None:
+        return None if self._flatten or self.catches_rest else {*self.fields, *filter(self.reads, self.envelope)}
+
     def inside(self, key: str) -> Wanted:
         wanted, name = self._top.inside(self.name_of(key)), self._flat_name(key)
         if not self._flatten or dict not in self.opened_kinds(key):
@@ -77,7 +80,7 @@ class NamedAccess(Access):
                 if wanted.catches_rest:
                     self._opened.append(place)
                 self._name_fields(field, inner, place)
-            elif self._sent.fields[place].value.kinds is None and (kinds := wanted.opened_kinds(key)):
+            elif self._sent.fields[place].may_be_container and (kinds := wanted.opened_kinds(key)):
                 self._unseen.append((place, kinds))
 
     def open(self, source: Source) -> None:

@@ -4,7 +4,8 @@ A strict typed decoder for that shape is much faster than building dicts, and wh
 A shape never decides a row's fate: a row that does not fit is read as a dict, and teaches the shape.
 """
 
-from types import NoneType
+from collections.abc import Collection
+from types import GenericAlias, NoneType
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta
@@ -14,8 +15,10 @@ from stream_ingest.transform.loader import UNSAFE_NAME
 
 MAX_DEPTH = 8
 MAX_TEXTS, MAX_TEXT_LENGTH = 12, 64
+NO_VALUE = Annotated[float, Meta(gt=0, lt=0)]  # A type that nothing fits.
 _COMPILES_WITH_NEW_TEXTS = 2  # A field that keeps bringing new ones, such as a date, is not worth another.
-_MAX_UNREAD_KEYS = 1000  # Keys that are really data, such as user ids, would otherwise grow it without end.
+_FEW_UNREAD_KEYS = 30  # When more than these come and go, skipping them all is cheaper than knowing them.
+_MAX_UNREAD_KEYS = 1000  # Where none may be skipped, keys that are really data would grow a shape without end.
 _MAX_CAUGHT_KEYS = 100  # Each costs time even in the rows that lack it.
 
 
@@ -23,15 +26,24 @@ class Plain(NamedTuple):
     """Values that a column takes as they are, which a decoder can check for next to nothing."""
 
     kind: type
-    least: int  # For text, its length.
+    least: int = 0  # For text, its length.
     most: int = 2**63 - 1  # All that msgspec can check.
+    element: "Plain | None" = None  # Of an array or a map. None where it may hold any JSON.
 
     def excludes(self, value: Any) -> bool:
-        measure = len(value) if isinstance(value, str) else value
-        return type(value) is self.kind and not self.least <= measure <= self.most
+        if type(value) is not self.kind:
+            return False
+        if isinstance(value, list | dict):
+            items, element = value.values() if isinstance(value, dict) else value, self.element
+            return element is not None and any(type(it) is not element.kind or element.excludes(it) for it in items)
+        measure: Any = len(value) if isinstance(value, str) else value
+        return not self.least <= measure <= self.most
 
     @property
     def annotation(self) -> Any:
+        if self.kind in (list, dict):
+            element = self.element.annotation if self.element else Any
+            return GenericAlias(self.kind, (str, element) if self.kind is dict else element)
         limits = Meta(min_length=self.least) if self.kind is str else Meta(ge=self.least, le=self.most)
         return Annotated[self.kind, limits]
 
@@ -44,6 +56,7 @@ class Shape:
         # Every text seen, while they are few. The decoder then looks a text up, and makes no new string.
         self.texts: set[str] | None = set()
         self.fields: dict[str, Shape] = {}  # In the order they arrive, which is the order msgspec tries them in.
+        self.skips_unread = False  # If so, `fields` has only keys that are read.
 
     def learn(self, value: Any, wanted: "Wanted") -> bool:
         """Widen to cover `value`. Says whether anything changed."""
@@ -65,19 +78,30 @@ class Shape:
             field.note_compiled()
 
     def _learn_fields(self, value: dict[str, Any], wanted: "Wanted") -> bool:
-        changed = not value.keys() <= self.fields.keys() and self._add_fields(value, wanted)
+        changed = False
+        if not value.keys() <= self.fields.keys():
+            changed = self._start_skipping(value, wanted) | self._add_fields(value, wanted)
         for key, field in self.fields.items():
             changed |= field.learn(value.get(key), wanted.inside(key))
         return changed
 
+    def _start_skipping(self, value: dict[str, Any], wanted: "Wanted") -> bool:
+        if self.skips_unread or (read := wanted.keys_read()) is None or not all(map(_can_name_field, read)):
+            return False
+        irregular = (value.keys() ^ self.fields.keys()).difference(read)
+        if (self.fields and len(irregular) > _FEW_UNREAD_KEYS) or not all(map(_can_name_field, irregular)):
+            self.skips_unread, self.fields = True, {key: field for key, field in self.fields.items() if key in read}
+        return self.skips_unread
+
     def _add_fields(self, value: dict[str, Any], wanted: "Wanted") -> bool:
         room = (_MAX_CAUGHT_KEYS if wanted.catches_rest else _MAX_UNREAD_KEYS) + len(wanted.fields) - len(self.fields)
+        room = 0 if self.skips_unread else room
         following: dict[str | None, list[str]] = {}
         previous = None
         for key in value:
             if key in self.fields:
                 previous = key
-            elif (room > 0 or wanted.reads(key)) and len(key) < 256 and not UNSAFE_NAME.search(key):
+            elif (room > 0 or wanted.reads(key)) and _can_name_field(key):
                 following.setdefault(previous, []).append(key)
                 room -= 1
         merged = {}
@@ -90,6 +114,10 @@ class Shape:
                     merged[key].kinds.add(NoneType)
         self.fields = merged
         return bool(following)
+
+
+def _can_name_field(key: str) -> bool:
+    return len(key) < 256 and not UNSAFE_NAME.search(key)
 
 
 class Wanted:
@@ -115,6 +143,10 @@ class Wanted:
 
     def reads(self, key: str) -> bool:
         return key in self.fields
+
+    def keys_read(self) -> Collection[str] | None:
+        """Every key that could matter, or None where they cannot be listed."""
+        return None if self.catches_rest else self.fields
 
     def inside(self, key: str) -> "Wanted":
         return self.fields.get(key) or (CAUGHT if self.catches_rest else _UNREAD)

@@ -16,7 +16,7 @@ from stream_ingest.decode.records import Layout, as_dict
 from stream_ingest.transform.access import MISSING, Access, CellAccess, Value
 from stream_ingest.transform.cell_shape import CellShape
 from stream_ingest.transform.document import Column, Path
-from stream_ingest.transform.shape import MAX_DEPTH, Shape, Wanted
+from stream_ingest.transform.shape import MAX_DEPTH, NO_VALUE, Shape, Wanted
 from stream_ingest.transform.source import Source
 
 _DECLINE = ("declined.append(len(rows))", "rows.append(None)", "continue")
@@ -42,6 +42,10 @@ class _Field(NamedTuple):
     value: Value  # Its code is the attribute's name.
     struct: type | None = None
 
+    @property
+    def may_be_container(self) -> bool:
+        return self.value.kinds is None or not self.value.kinds.isdisjoint(_CONTAINERS)
+
     def of(self, parent: str) -> Value:
         return self.value._replace(code=f"{parent}.{self.value.code}")
 
@@ -54,6 +58,7 @@ class ShapedAccess(Access):
         self._max_depth = max_depth
         self.fields: dict[Path, _Field] = {}
         self._may_nest = max_depth <= MAX_DEPTH  # Whether a row that fits the decoder can still be too deep.
+        self._skips = False
         self._numbers: list[Path] = []  # Fields of any class, only because that keeps a number's digits.
         self._root = self._struct(shape, wanted, ())
 
@@ -65,16 +70,25 @@ class ShapedAccess(Access):
             fields.append(
                 (f"f{number}", annotation, missing) if NoneType in field.kinds else (f"f{number}", annotation)
             )
-        names = {f"f{number}": key for number, key in enumerate(shape.fields)}
-        # Unknown keys are refused because msgspec checks neither the UTF-8 nor the depth of what it skips.
-        return msgspec.defstruct("Shaped", fields, rename=names, kw_only=True, forbid_unknown_fields=True, gc=False)
+        keys = list(shape.fields)
+        if skips := shape.skips_unread:
+            self._skips = True
+            keys += sorted(set(wanted.keys_read() or ()) - shape.fields.keys())  # Never seen, and not to be skipped.
+            fields += [(f"f{number}", NO_VALUE, None) for number in range(len(fields), len(keys))]
+        names = {f"f{number}": key for number, key in enumerate(keys)}
+        return msgspec.defstruct(
+            "Shaped", fields, rename=names, kw_only=True, forbid_unknown_fields=not skips, gc=False
+        )
 
     def _annotation(self, shape: Shape, wanted: Wanted, path: Path, attribute: str) -> Any:
         kinds, struct = set(shape.kinds), None
         needs_digits = jsontext.Number in kinds and wanted.exact
+        plain = None if shape.strays else wanted.plain
         if wanted.is_walked and kinds - _SCALARS == {dict} and not needs_digits:
             struct = self._struct(shape, wanted, path)
             kinds = kinds - {dict} | {struct}
+        elif plain and plain.kind in _CONTAINERS and kinds - _SCALARS == {plain.kind} and not needs_digits:
+            self._may_nest |= plain.element is None
         elif not kinds <= _SCALARS or needs_digits:
             self.fields[path] = _Field(Value(attribute))
             if kinds <= _SCALARS:
@@ -84,10 +98,8 @@ class ShapedAccess(Access):
             return Any
         if jsontext.Number in kinds:
             kinds = kinds - {jsontext.Number} - (set() if wanted.integers else {int}) | {float}
-        plain = None if shape.strays else wanted.plain
-        self.fields[path] = _Field(
-            Value(attribute, frozenset(kinds), bool(plain), frozenset(shape.texts or ())), struct
-        )
+        value = Value(attribute, frozenset(kinds), plain and plain.kind, frozenset(shape.texts or ()))
+        self.fields[path] = _Field(value, struct)
         annotations: dict[type, Any] = {plain.kind: plain.annotation} if plain else {}
         if shape.texts:
             annotations[str] = Literal[tuple(shape.texts)]
@@ -96,8 +108,9 @@ class ShapedAccess(Access):
     def open(self, source: Source) -> None:
         super().open(source)
         _decode_or_decline(source, msgspec.json.Decoder(self._root, float_hook=jsontext.Number).decode)
-        if self._may_nest or len(self._numbers) > _CHEAPER_THAN_A_SCAN:
-            decline_if(source, f"{source.bind(jsontext.too_deep, 'too_deep')}(record, {self._max_depth})")
+        if self._skips or self._may_nest or len(self._numbers) > _CHEAPER_THAN_A_SCAN:
+            check = jsontext.may_hide_fault if self._skips else jsontext.too_deep
+            decline_if(source, f"{source.bind(check, check.__name__)}(record, {self._max_depth})")
             return
         for path in self._numbers:
             decline_if(source, f"type({self.at(path).code}) in {source.bind(_CONTAINERS, 'containers')}")
@@ -113,7 +126,7 @@ class ShapedAccess(Access):
             field = self.fields.get(path)
             return field.of("fields") if field else MISSING
         above = self.at(path[:-1])
-        if above.kinds is None:
+        if above.kinds is None or not above.kinds.isdisjoint(_CONTAINERS):
             return self._step(path)
         if not (field := self.fields.get(path)):
             return MISSING
@@ -149,9 +162,8 @@ class ShapedCellAccess(CellAccess):
         if index >= len(self._types):
             return MISSING
         _, kind, is_plain, texts = self._types[index]
-        return Value(
-            f"fields.f{index}", frozenset({kind} if index < self._fewest else {kind, NoneType}), is_plain, texts
-        )
+        kinds = frozenset({kind} if index < self._fewest else {kind, NoneType})
+        return Value(f"fields.f{index}", kinds, kind if is_plain else None, texts)
 
 
 class LayoutAccess(Access):

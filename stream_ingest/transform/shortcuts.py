@@ -46,8 +46,19 @@ def plain(datatype: DataType) -> Plain | None:
     if datatype.type in INTEGER_RANGES:
         low, high = INTEGER_RANGES[datatype.type]
         if not any(low <= number <= high for number in null_integers(datatype)):
-            return Plain(int, low, min(high, Plain(int, 0).most))
+            return Plain(int, low, min(high, Plain(int).most))
+    if datatype.type == "json":
+        return Plain(dict)
+    if datatype.type in ("array", "map"):
+        *keys, inner = datatype.elements
+        element = plain(inner) or (Plain(str) if _is_any_text(inner) else None)
+        if element and element.kind in (str, int) and all(map(_is_any_text, keys)):
+            return Plain(dict if keys else list, element=element)
     return None
+
+
+def _is_any_text(datatype: DataType) -> bool:
+    return datatype.type == "string" and not datatype.limits
 
 
 def _is_number(text: str) -> bool:
@@ -85,8 +96,8 @@ class Shortcuts:
             cases = self._time_cases(position, call) | cases
         elif value.texts and str in cases:
             cases[str] = self._few_texts(name, value.texts, read, call)
-        if value.is_plain:
-            cases[str if datatype.type == "string" else int] = []
+        if value.plain_kind:
+            cases[value.plain_kind] = []
         cases = {kind: lines for kind, lines in cases.items() if kinds is None or kind in kinds}
         branches = [
             (

@@ -40,10 +40,8 @@ class Comparison:
         results = [result for _, result in pairs]
         ratios = [own.per_cpu_second * case.values / (base.per_cpu_second * BASELINE.values) for base, own in pairs]
         ratio, per_second = median(ratios), median(result.per_second for result in results)
-        if self._via == "replay":
-            judged = verdict(per_second, at_least=30_000)
-        else:
-            judged = verdict(ratio, at_least=case.target)
+        measure, target = (per_second, 30_000) if self._via == "replay" else (ratio, case.target)
+        judged = verdict(measure, at_least=target)
         rates = f"{median(result.per_cpu_second for result in results):>12,.0f}{per_second:>12,.0f}"
         note = "  (per value)" if case.values != BASELINE.values else ""
         note += f"  {min(ratios):.2f} to {max(ratios):.2f}" if len(pairs) > 1 else ""

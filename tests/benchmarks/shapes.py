@@ -86,6 +86,11 @@ def _with_containers(row):
     return row | {"tags": row["path"].split("/") + row["host"].split(".")[:1], "labels": labels}
 
 
+def _with_words(row):
+    labels = {name: row[name] for name in ("method", "protocol", "node", "host", "cipher")}
+    return row | {"tags": row["path"].split("/")[1:] + row["host"].split(".")[:2], "labels": labels}
+
+
 def _respelt(spelling):
     return _each(lambda row: row | {"timestamp": datetime.fromisoformat(row["timestamp"]).strftime(spelling)})
 
@@ -141,6 +146,19 @@ SHAPES = [
         [transform(COLUMNS + _CONTAINERS)],
         reshape=_each(_with_containers),
     ),
+    Case(
+        "containers-text",
+        "the same, with only words in them",
+        [transform(COLUMNS + _CONTAINERS)],
+        reshape=_each(_with_words),
+    ),
+    Case(
+        "json-column",
+        "an object of five values more, in a json column",
+        [transform([*COLUMNS, column("labels", "json")])],
+        reshape=_each(lambda row: row | {"labels": _with_containers(row)["labels"]}),
+    ),
+    Case("keys-as-data", "a new key in every row", reshape=_each(lambda row: row | {row["trace"]: 1})),
     _times("times-clf", "common log format times", "%d/%b/%Y:%H:%M:%S +0200", format="02/Jan/2006:15:04:05 -0700"),
     _times("times-auto", "RFC 2822 times under the format auto", "%a, %d %b %Y %H:%M:%S +0000", format="auto"),
     Case(

@@ -12,7 +12,7 @@ from stream_ingest.decode import new_decoder
 from stream_ingest.decode.avro_schema import Schema
 from stream_ingest.decode.records import as_dict
 from stream_ingest.model import Fault, Limits
-from stream_ingest.transform import values, variants
+from stream_ingest.transform import shape, values, variants
 from stream_ingest.transform.automatic import Scope
 from stream_ingest.transform.loader import parse_document
 from stream_ingest.transform.plan import Plan
@@ -27,6 +27,9 @@ DATATYPES = [
     {"type": "epoch", "format": "s", "resolution": "ms"},
     {"type": "datetime", "format": "2006-01-02"},
     {"type": "array", "elements": [{"type": "int32"}]},
+    {"type": "array", "elements": [{"type": "string"}]},
+    {"type": "map", "elements": [{"type": "string"}, {"type": "string", "null_values": ["-"]}]},
+    {"type": "map", "elements": [{"type": "uint8"}, {"type": "int8"}]},
     {"type": "int32", "limits": {"max": 100, "action": "clamp"}},
     {"type": "double", "limits": {"min": 0}},
     {"type": "string", "limits": {"max": 2}},
@@ -43,7 +46,8 @@ SCALARS = [
     ),
     *(b'"2025-06-15"', b'"NaN"', b'"\\ud800"', b'"\xff"'),
 ]
-CONTAINERS = [b"[]", b"[1,2]", b'["x"]', b"{}", b'{"z":1.10}', b"[" * 12 + b"]" * 12]
+CONTAINERS = [b"[]", b"[1,2]", b'["x"]', b"{}", b'{"z":1.10}', b'{"a":"xy"}', b'{"b":"-"}', b'{"01":1}']
+CONTAINERS += [b"[4294967296]", b'["-",null]', b'{"a":' * 12 + b"1" + b"}" * 12, b"[" * 12 + b"]" * 12]
 KEYS = ["a", "b", "c", "d", "", "x y", 'q"', "class"]
 MAX_DEPTH = 10
 CATCH_ALL = {"type": "map", "catch_all": True, "elements": [{"type": "string"}, {"type": "json"}]}
@@ -126,7 +130,7 @@ def random_traffic(chance, depth=0, keys=KEYS, scalars=SCALARS):
         if depth < 2 and chance.random() < 0.3:
             makers[key] = random_traffic(chance, depth + 1, keys, scalars)
         else:
-            pool = chance.sample(scalars, chance.choice((1, 2, 6)))
+            pool = chance.sample(CONTAINERS[:-2] if chance.random() < 0.2 else scalars, chance.choice((1, 2, 6)))
             makers[key] = lambda pool=pool: chance.choice(pool)
 
     def make():
@@ -147,6 +151,7 @@ def test_json_gives_the_same_rows_whatever_shape_was_learned(monkeypatch):
     parse, parsed, total = jsontext.parse_object, [], 0
     for seed in range(300):
         chance = random.Random(seed)
+        monkeypatch.setattr(shape, "_FEW_UNREAD_KEYS", (1, 30)[seed % 2])
         loaded, transform = load(random_document(chance))
         make = random_traffic(chance)
         for _ in range(4):
@@ -191,6 +196,7 @@ def test_flattened_and_wrapped_rows_are_the_same_whatever_shape_was_learned(monk
     parse, parsed, total = jsontext.parse_object, [], 0
     for seed in range(200):
         chance = random.Random(seed)
+        monkeypatch.setattr(shape, "_FEW_UNREAD_KEYS", (1, 1, 30)[seed % 3])
         maps = chance.choice(({"left": ".", "right": ""}, {"left": "<", "right": ">"}))
         slices, depth = chance.choice((None, None, {"left": "[", "right": "]"})), chance.choice((0, 0, 1))
         flattening = (maps, slices, depth or -1) if seed % 4 else None
@@ -233,6 +239,21 @@ def test_a_learned_shape_hides_no_flattened_field(columns, usual, odd, expected)
     for row in (usual, odd):
         [*_, (last, _)] = compiled(transform, [jsontext.encode(row)] * variants.WORTH_COMPILING)
     assert json.loads(last) == expected
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [b'"b":2', b'"k":"\xff"', b'"\xff":1', b'"k":' + b"[" * 12 + b"]" * 12, b'"k":' + b"9" * 5000, b'"k":"\\ud800"'],
+)
+def test_skipping_keys_that_are_data_hides_no_field_and_no_fault(odd, monkeypatch):
+    loaded, transform = load(document({"a": "int8", "b": "int8"}))
+    usual = [b'{"a":1,"user %d":[1]}' % number for number in range(variants.WORTH_COMPILING)]
+    for _ in range(3):
+        list(compiled(transform, usual))
+    record = b'{"a":1,%b}' % odd
+    assert list(compiled(transform, [record])) == [interpret(loaded, record)]
+    monkeypatch.setattr(jsontext, "parse_object", None)
+    assert list(compiled(transform, [b'{"a":1,"never seen":2}'])) == [(b'{"a":1,"b":null}', [])]
 
 
 @pytest.mark.parametrize("rest", [{}, {"rest": CATCH_ALL}])
