@@ -53,7 +53,7 @@ def test_writers_schemas_may_evolve_and_each_is_fetched_once(server, table):
         assert ingest.messages(*payloads, None) == ([{"id": n, "s": "x" if n % 3 else None} for n in range(9)], [])
     assert ingest.messages(payloads[1], payloads[2]).ids == [1, 2]
     assert len(server.requests) == 2
-    assert all(ingest.reader.decoder.singles(payloads))
+    assert all(ingest.reader.decoder.singles(payloads, [None] * len(payloads)))
 
 
 def test_references_are_followed_to_any_depth(server, table):

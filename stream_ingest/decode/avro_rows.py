@@ -4,6 +4,7 @@ import io
 import uuid
 from collections import deque
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any, BinaryIO
 
 from stream_ingest.decode.avro_container import MAGIC, Container
@@ -50,24 +51,28 @@ class AvroDecoder:
         self.flatten = flatten
         self._by_prefix: dict[bytes, Schema] = {}
 
-    def singles(self, payloads: list[bytes | None]) -> list[Any]:
+    def singles(self, payloads: list[bytes | None], headers: list[Headers | None]) -> list[Any]:
         """Asks the registry nothing: the first message with each id goes to `split`."""
         if not self._decompressor.accepts_plain:
             return [None] * len(payloads)
         if self._schema:
             return self._batch(self._schema, payloads, 0)
-        prefixes = [p and p[: 17 if p[0] else 5] for p in payloads]
+        if any(headers):  # A row whose schema is named there has no prefix, but may begin like one.
+            payloads = [None if _named_schema(own) else p for p, own in zip(payloads, headers, strict=True)]
+        return self._by_schema([p and p[: 17 if p[0] else 5] for p in payloads], payloads, is_prefixed=True)
+
+    def _by_schema(self, prefixes: list[bytes | None], payloads: list[bytes | None], is_prefixed: bool) -> list[Any]:
         places: dict[bytes | None, list[int]] = {}
         if prefixes and prefixes.count(prefixes[0]) == len(prefixes):
             if prefixes[0] and (schema := self._by_prefix.get(prefixes[0])):
-                return self._batch(schema, payloads, len(prefixes[0]))
+                return self._batch(schema, payloads, len(prefixes[0]) * is_prefixed)
         else:
             for index, prefix in enumerate(prefixes):
                 places.setdefault(prefix, []).append(index)
         rows = [None] * len(payloads)
         for prefix, indexes in places.items():
             if prefix and (schema := self._by_prefix.get(prefix)):
-                found = self._batch(schema, [payloads[index] for index in indexes], len(prefix))
+                found = self._batch(schema, [payloads[index] for index in indexes], len(prefix) * is_prefixed)
                 deque(map(rows.__setitem__, indexes, found), 0)
         return rows
 
@@ -87,9 +92,15 @@ class AvroDecoder:
                     rows[index] = row
         return rows
 
-    def gather(self, payloads: list[bytes | None]) -> tuple[Records, list[int]]:
-        """A message of several rows is a container, which brings a schema of its own."""
-        return Records([], []), [0] * len(payloads)
+    def gather(self, payloads: list[bytes | None], headers: list[Headers | None]) -> tuple[Records, list[int]]:
+        """Rows whose schema a header names. A message of several is a container, which brings a schema of its own."""
+        if self._schema or not self._decompressor.accepts_plain:
+            return Records([], []), [0] * len(payloads)
+        prefixes = list(map(_named_schema, headers))
+        rows = self._by_schema(prefixes, payloads, is_prefixed=False)
+        contexts = [{"schema_id": prefix.hex()} for prefix in compress(prefixes, rows) if prefix]
+        raws = list(filter(None, compress(payloads, rows)))
+        return Records(raws, list(filter(None, rows)), contexts=contexts), [int(bool(row)) for row in rows]
 
     def parse(self, record: Any, names: tuple[str, ...]) -> dict[str, Any]:
         return as_dict(record) if type(record) is tuple else record
@@ -97,7 +108,7 @@ class AvroDecoder:
     def split(self, payload: bytes, headers: Headers | None) -> Iterator[Records]:
         if not payload:
             return iter(())
-        prefix = next((value for name, value in reversed(headers or ()) if name == SCHEMA_HEADER), None)
+        prefix = _named_schema(headers)
         context = {"schema_id": prefix.hex()} if prefix and not self._schema else {}
         if records := self._despite_magic(payload, context):
             return iter((records,))
@@ -244,6 +255,10 @@ class AvroDecoder:
             return
         if count:
             yield with_faults([b""], [self._mismatch(schema, b"", EOFError())], context)
+
+
+def _named_schema(headers: Headers | None) -> bytes | None:
+    return dict(headers).get(SCHEMA_HEADER) if headers else None
 
 
 def _deeper_than(row: dict[str, Any], max_depth: int) -> bool:

@@ -14,8 +14,8 @@ Chunks: TypeAlias = Iterator[bytes]
 CHUNK_BYTES = 64 * 1024
 BATCH_BYTES = 256 * 1024
 BATCH_ROWS = 2000
-# A message within these is read together with its neighbours, since opening it alone would cost more than its rows.
-SMALL_BYTES, SMALL_ROWS = 16 * 1024, 100
+# A message within this is read together with its neighbours, since opening it alone can cost more than its rows.
+SMALL_BYTES = 16 * 1024
 BOM = b"\xef\xbb\xbf"
 UTF16_BOMS = (b"\xff\xfe", b"\xfe\xff")
 

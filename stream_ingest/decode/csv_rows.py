@@ -12,9 +12,9 @@ from typing import Any, BinaryIO, NamedTuple
 from stream_ingest import jsontext
 from stream_ingest.decode.chunks import (
     BATCH_BYTES,
+    BATCH_ROWS,
     BOM,
     SMALL_BYTES,
-    SMALL_ROWS,
     UTF16_BOMS,
     Chunks,
     check_context_size,
@@ -70,7 +70,7 @@ class CsvDecoder:
         odd_starts = MAGIC_FIRST_BYTES | set(self._dialect.comment or b"")
         self._plain_starts = bytes(self._dialect.content_bytes - odd_starts)
 
-    def singles(self, payloads: list[bytes | None]) -> list[Any]:
+    def singles(self, payloads: list[bytes | None], headers: list[Headers | None]) -> list[Any]:
         if not self._has_singles:
             return [None] * len(payloads)
         most = min(SMALL_BYTES, self._limits.max_bytes)
@@ -80,7 +80,7 @@ class CsvDecoder:
             lines = [b"" if 10 in line or 13 in line else line for line in lines]
         return self._plain_records(lines, self._dialect) if any(lines) else [None] * len(lines)
 
-    def gather(self, payloads: list[bytes | None]) -> tuple[Records, list[int]]:
+    def gather(self, payloads: list[bytes | None], headers: list[Headers | None]) -> tuple[Records, list[int]]:
         """Under the header that `split` read last."""
         header = self._header
         if self._transcodes or (self._details.header and not header):
@@ -99,7 +99,7 @@ class CsvDecoder:
     def _row_lines(self, data: bytes, header: _Header | None) -> list[bytes]:
         """No lines unless the message starts as the last one did, and is short."""
         lines = lines_of(data.removeprefix(BOM))[self._details.skip_head :]
-        if len(lines) > min(SMALL_ROWS, self._limits.max_rows) or data.startswith(UTF16_BOMS):
+        if len(lines) > min(BATCH_ROWS, self._limits.max_rows) or data.startswith(UTF16_BOMS):
             return []
         lines = [line.rstrip(LINE_END) for line in lines]
         if header and not (lines and lines.pop(0) == header.raws[0] and header.raws[0] not in lines):

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any, AnyStr, Generic, NamedTuple, TypeAlias
 
 import msgspec
@@ -88,6 +88,11 @@ def _elements(array: msgspec.Raw) -> Iterable[list[bytes]]:
     return (list(records.raws) for records in split_json(text))
 
 
+@cache
+def _decompressor(codec: str, max_bytes: int) -> Decompressor:
+    return Decompressor([codec], max_bytes)
+
+
 class Unwrapping:
     """One message's way through its envelopes. The limits count everything inside it together."""
 
@@ -98,7 +103,7 @@ class Unwrapping:
         self._steps: list[tuple[str, Callable[[bytes], tuple[Fields, Iterable[list[bytes]]]]]] = []
         for number, name in enumerate(names, 1):
             if name.startswith("firehose"):
-                codec = Decompressor(["gzip" if name.endswith("/gzip") else "auto"], limits.max_bytes)
+                codec = _decompressor("gzip" if name.endswith("/gzip") else "auto", limits.max_bytes)
                 self._steps += [(name, self._firehose), (f"{name} record", partial(self._firehose_record, codec))]
             elif name == "cloudwatch":
                 self._steps.append((name, self._cloudwatch))

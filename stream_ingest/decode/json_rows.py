@@ -5,7 +5,7 @@ from itertools import chain, groupby, repeat
 from typing import Any, BinaryIO
 
 from stream_ingest import jsontext
-from stream_ingest.decode.chunks import BATCH_ROWS, SMALL_ROWS, batches, check_row_count, of_file, with_faults
+from stream_ingest.decode.chunks import BATCH_BYTES, BATCH_ROWS, batches, check_row_count, of_file, with_faults
 from stream_ingest.decode.compression import Decompressor
 from stream_ingest.decode.envelopes import Fields, Piece, Unwrapping, merge
 from stream_ingest.decode.flatten import Flattener
@@ -19,10 +19,11 @@ class JsonDecoder:
     def __init__(self, layers: list[str], limits: Limits, envelopes: list[str], flatten: Flattener | None) -> None:
         self._decompressor = Decompressor(layers, limits.max_bytes, separator=b"\n")
         self._limits = limits
+        self._small = Limits(min(BATCH_BYTES, limits.max_bytes), min(BATCH_ROWS, limits.max_rows))
         self._envelopes = envelopes
         self.flatten = flatten
 
-    def singles(self, payloads: list[bytes | None]) -> list[Any]:
+    def singles(self, payloads: list[bytes | None], headers: list[Headers | None]) -> list[Any]:
         if self._envelopes or not self._decompressor.accepts_plain:
             return [None] * len(payloads)
         most = self._limits.max_bytes
@@ -31,14 +32,30 @@ class JsonDecoder:
             p if p and p[0] == 123 and len(p) <= most and (10 not in p or _is_one_row(p)) else None for p in payloads
         ]
 
-    def gather(self, payloads: list[bytes | None]) -> tuple[Records, list[int]]:
-        if self._envelopes:
-            return Records([], []), [0] * len(payloads)
-        most = min(SMALL_ROWS, self._limits.max_rows)
+    def gather(self, payloads: list[bytes | None], headers: list[Headers | None]) -> tuple[Records, list[int]]:
         found = map(plain_rows, map(self._decompressor.small_message, payloads))
-        kept = [rows if rows and len(rows) <= most else () for rows in found]
+        kept = [rows if rows and len(rows) <= self._small.max_rows else [] for rows in found]
+        if self._envelopes:
+            return self._gather_contents(kept)
         raws = list(chain.from_iterable(kept))
         return Records(raws, raws), list(map(len, kept))
+
+    def _gather_contents(self, messages: list[list[bytes]]) -> tuple[Records, list[int]]:
+        """Of messages that have been cut into their envelopes."""
+        raws, fields, contexts, counts = list[bytes](), list[Fields](), list[dict[str, str]](), []
+        for envelopes in messages:
+            before = len(raws)
+            # Contexts can be far larger than their rows. Messages that soon fill a batch lose little when read alone.
+            pieces = self._contents(Records(envelopes, envelopes), self._small) if before < BATCH_ROWS else []
+            for piece in () if any(piece.fault for piece in pieces) else pieces:
+                raws += piece.raws
+                fields += [piece.fields] * len(piece.raws)
+                contexts += [_context(piece)] * len(piece.raws)
+            counts.append(len(raws) - before)
+        names = tuple(fields[0]) if fields else ()
+        return Records(
+            raws, list(zip(raws, fields, strict=True)) if names else raws, {}, names, contexts=contexts
+        ), counts
 
     def parse(self, record: Any, names: tuple[str, ...]) -> dict[str, Any] | Fault:
         return self._parse(*record) if names else self._parse(record, {})
@@ -65,7 +82,7 @@ class JsonDecoder:
         for records in found:
             for raw, line in zip(records.raws, records.lines, strict=True):
                 envelope = Records([raw], [raw], records.faults)
-                for rows in _unwrapped(self._contents(envelope)):
+                for rows in _unwrapped(self._contents(envelope, self._limits)):
                     rows.lines = [line] * len(rows.raws)
                     yield rows
 
@@ -73,7 +90,7 @@ class JsonDecoder:
         """An envelope that would not open, and now does, gives all the rows in it."""
         fields = jsontext.decode(context.get("envelope", "{}"))
         if "step" in context or (self._envelopes and not context):
-            pieces = self._contents(Records([raw], [raw]), fields, int(context.get("step", 0)))
+            pieces = self._contents(Records([raw], [raw]), self._limits, fields, int(context.get("step", 0)))
         else:
             return _wrapped([raw], fields, _context(Piece([raw], fields, 0)) if fields else {})
         raws = [raw for piece in pieces for raw in piece.raws]
@@ -81,10 +98,10 @@ class JsonDecoder:
         # They share one context, so where theirs differ, it is the rows' and not the broken envelopes'.
         return with_faults(raws, values, _context(min(pieces, key=lambda piece: bool(piece.fault))) if pieces else {})
 
-    def _contents(self, envelope: Records, fields: Fields | None = None, step: int = 0) -> list[Piece]:
+    def _contents(self, envelope: Records, limits: Limits, fields: Fields | None = None, step: int = 0) -> list[Piece]:
         """The pieces of one envelope, which is refused alone if it is past the limits."""
         try:
-            return list(_opened(Unwrapping(self._envelopes, self._limits), envelope, fields, step))
+            return list(_opened(Unwrapping(self._envelopes, limits), envelope, fields, step))
         except BadMessage as bad:
             return [Piece(list(envelope.raws), fields or {}, step, bad.fault)]
 

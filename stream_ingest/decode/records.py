@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Records(msgspec.Struct, gc=False):
-    """Consecutive rows of one message or file.
+    """Consecutive rows of one message or file, or of small messages read together.
 
     A record has one of three forms:
     - `bytes`: one row of JSON text, or a CSV row's cells as a JSON array, not yet parsed or checked;
@@ -26,6 +26,7 @@ class Records(msgspec.Struct, gc=False):
     names: tuple[str, ...] = ()  # The CSV header, as `header_key` spells each name, or the envelope's fields.
     context: dict[str, str] = {}  # What `restore` needs to read one of these rows alone.
     lines: Sequence[int] = ()  # When streaming: the line, from 1, on which each row starts.
+    contexts: Sequence[dict[str, str]] = ()  # When gathering: each row's own, in place of `context`.
 
 
 class Layout(msgspec.Struct, eq=False):
@@ -54,10 +55,10 @@ class Parser(Protocol):
 
 
 class Decoder(Parser, Protocol):
-    def singles(self, payloads: list[bytes | None]) -> list[Any]:
+    def singles(self, payloads: list[bytes | None], headers: list[Headers | None]) -> list[Any]:
         """The hot path. For each payload that plainly is one good row, its record; otherwise None."""
 
-    def gather(self, payloads: list[bytes | None]) -> tuple[Records, list[int]]:
+    def gather(self, payloads: list[bytes | None], headers: list[Headers | None]) -> tuple[Records, list[int]]:
         """The rows of the payloads that are small and plainly good, and how many each gave: 0 if it must be `split`."""
 
     def split(self, payload: bytes, headers: Headers | None) -> Iterator[Records]:

@@ -87,21 +87,23 @@ class Batch:
         self.numbers += range(first_number, first_number + count)
         self._add(transform, records, baggage)
 
-    def add_gathered(self, transform: Transform, records: Records, first_carrier: int, counts: list[int]) -> None:
+    def add_gathered(self, transform: Transform, records: Records, first: int, counts: list[int], baggage: int) -> None:
         """All the rows of consecutive carriers, and how many each has."""
-        self.carriers += chain.from_iterable(map(repeat, range(first_carrier, first_carrier + len(counts)), counts))
+        self.carriers += chain.from_iterable(map(repeat, range(first, first + len(counts)), counts))
         self.numbers += chain.from_iterable(map(range, counts))
-        self._add(transform, records)
+        self._add(transform, records, baggage)
 
-    def _add(self, transform: Transform, records: Records, baggage: int = 0) -> None:
+    def _add(self, transform: Transform, records: Records, baggage: int) -> None:
         start, count = len(self.raws), len(records.raws)
         form = next((value.__class__ for value in records.values if value is not None), None)
         self.raws += records.raws
         self.rows += records.values
-        self._readings += [Reading(transform, form, records.names, records.context)] * count
+        contexts = records.contexts or [records.context]
+        readings = [Reading(transform, form, records.names, context) for context in contexts]
+        self._readings += readings if records.contexts else readings * count
         self._kinds.add((transform, form, records.names))
         self._bytes += sum(map(len, records.raws))
-        self._most_repeated = max(self._most_repeated, baggage + sum(map(len, records.context.values())))
+        self._most_repeated = max(self._most_repeated, baggage + max(map(_size, contexts)))
         for index, fault in records.faults.items():
             self.faults[start + index] = fault
 
@@ -218,6 +220,10 @@ class Batch:
             raw="",
             raw_encoding="utf-8",
         )
+
+
+def _size(context: dict[str, str]) -> int:
+    return sum(map(len, context.values()))
 
 
 def _identify(record: Reject, raw: bytes) -> str:

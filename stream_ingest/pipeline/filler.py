@@ -41,15 +41,18 @@ class Filler:
             yield from full.transformed(self._scope)
 
     def _gather(self, first: int, payloads: list[bytes | None], reader: Reader) -> Iterator[Batch]:
-        light = [each if self._baggage(at) <= _SMALL_BAGGAGE else None for at, each in enumerate(payloads, first)]
-        (records, counts), taken = reader.decoder.gather(light), 0
+        baggage = list(map(self._baggage, range(first, first + len(payloads))))
+        light = [payload if size <= _SMALL_BAGGAGE else None for payload, size in zip(payloads, baggage, strict=True)]
+        (records, counts), taken = reader.decoder.gather(light, self._headers[first : first + len(payloads)]), 0
         for is_gathered, start, end in runs(counts):
             if not is_gathered:
                 yield from self._add_each(first + start, payloads[start:end], reader)
                 continue
             place = slice(taken, taken := taken + sum(counts[start:end]))
-            part = replace(records, raws=records.raws[place], values=records.values[place])
-            self.batch.add_gathered(reader.transform, part, first + start, counts[start:end])
+            part = replace(
+                records, raws=records.raws[place], values=records.values[place], contexts=records.contexts[place]
+            )
+            self.batch.add_gathered(reader.transform, part, first + start, counts[start:end], max(baggage[start:end]))
             if self.batch.is_full:
                 yield from self.flush()
 

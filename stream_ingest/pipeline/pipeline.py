@@ -91,7 +91,7 @@ class Pipeline:
                     for each in rejects[run[0] : run[-1] + 1]
                 ]
                 if is_plain and isinstance(reader, Reader) and reader.transform.document.type == "json":
-                    singles, reading = _singles(reader, raws)
+                    singles, reading = _singles(reader, raws, [None] * len(raws))
                     if all(singles):
                         filler.batch.add_singles(run[0], raws, singles, [reading] * len(run))
                         filler.batch.numbers[-len(run) :] = [rejects[index].origin.row for index in run]
@@ -149,7 +149,7 @@ class Pipeline:
         """For each message that plainly is one row, its record and how to read it; otherwise the record is None."""
         names = {name for pairs in filter(None, headers) for name, _ in pairs}
         if self._default and names.isdisjoint((TRANSFORM_HEADER, UNREADABLE_HEADERS[0][0])):
-            records, reading = _singles(self._default, payloads)
+            records, reading = _singles(self._default, payloads, headers)
             return records, [reading] * len(records)
         chosen = defaultdict(list)
         for index, pairs in enumerate(headers):
@@ -158,14 +158,14 @@ class Pipeline:
         records, readings = [None] * len(payloads), [Reading(None)] * len(payloads)
         for indexes in chosen.values():
             if isinstance(reader := self._choose(headers[indexes[0]]), Reader):
-                found, reading = _singles(reader, [payloads[index] for index in indexes])
+                found, reading = _singles(reader, [payloads[i] for i in indexes], [headers[i] for i in indexes])
                 for index, record in zip(indexes, found, strict=True):
                     records[index], readings[index] = record, reading
         return records, readings
 
 
-def _singles(reader: Reader, payloads: list[bytes | None]) -> tuple[list[Any], Reading]:
-    records = reader.decoder.singles(payloads)
+def _singles(reader: Reader, payloads: list[bytes | None], headers: list[Headers | None]) -> tuple[list[Any], Reading]:
+    records = reader.decoder.singles(payloads, headers)
     form = next((record.__class__ for record in records if record is not None), None)
     return records, Reading(reader.transform, form)
 

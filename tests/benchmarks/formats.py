@@ -176,4 +176,12 @@ FORMATS = [
         per_message=100,
         size=0.6,
     ),
+    Case(
+        "envelope-1",
+        "Firehose envelopes of one row",
+        [transform(_INSIDE_FIREHOSE, format_details={"subtype": "firehose"})],
+        encode=_firehose,
+        needs_kafka=True,
+        size=0.3,
+    ),
 ]

@@ -72,7 +72,8 @@ def test_one_row_a_message_is_read_like_any_other(ingest):
     assert [row["s"] for row in outcome.rows] == ["a", "b,c", "d", "f\ng", "h", "i", "k"]
     assert outcome.raws == [b'3,"open', b"9;j", b"11,\xff"]
     assert 'seems to be ";"' in outcome.rejects[1].errors[0].hint
-    assert list(map(bool, table.reader.decoder.singles(payloads)[:4])) == [True, True, False, True]
+    records = table.reader.decoder.singles(payloads, [None] * len(payloads))
+    assert list(map(bool, records[:4])) == [True, True, False, True]
 
 
 def test_half_a_surrogate_pair_costs_only_its_row(ingest):
@@ -154,7 +155,7 @@ def test_the_quick_reading_of_quotes_agrees_with_the_csv_module(ingest, delimite
     for _ in range(3000):
         frames = rng.choices(["1,{}", "Q1{}Q", "Q1Q,{}"], k=rng.randrange(1, 4))
         lines = [frame.format("".join(rng.choices(pieces, k=rng.randrange(5)))).translate(spelling) for frame in frames]
-        records = decoder.singles([line.encode() for line in lines])
+        records = decoder.singles([line.encode() for line in lines], [None] * len(lines))
         assert [record and decoder.parse(record, ()) for record in records] == [
             cells_by_the_csv_module(line, delimiter, quote) for line in lines
         ]
@@ -171,6 +172,6 @@ def test_the_quick_reading_of_lines_with_every_cell_quoted_agrees_with_the_csv_m
             for _ in range(rng.randrange(1, 4))
         ]
         lines = [",".join(row).replace(",", delimiter) for row in rows]
-        records = decoder.singles([line.encode() for line in lines])
+        records = decoder.singles([line.encode() for line in lines], [None] * len(lines))
         found = [record and decoder.parse(record, ()) for record in records]
         assert found == [cells_by_the_csv_module(line, delimiter, '"') for line in lines]

@@ -93,6 +93,8 @@ BY_INDEX = {"type": "csv", "columns": [column("id", "int64", 0), column("s", "st
         (SMALL_CSV, b"id, s\n1, a\n2, b\nid, s\n3, c"),
         (BY_INDEX, b'1,"a"\n2,"b"\n,\n'),
         (BY_INDEX | {"format_details": {"skip_head": 1, "skip_comments": True}}, b"title\n1,a\n2,#\n"),
+        *(CASES[name] for name in ("firehose", "cloudwatch", "cloudtrail", "stacked")),
+        (CASES["avro framed"][0], bare(SCHEMA, DATUM)),
     ],
 )
 def test_small_messages_read_together_give_what_each_gives_alone(ingest, settings, good):
@@ -101,11 +103,30 @@ def test_small_messages_read_together_give_what_each_gives_alone(ingest, setting
 
     table, rng = ingest(**settings), random.Random(1)
     payloads = [good if rng.random() < 0.4 else damaged(good, rng) for _ in range(400)]
-    alone, together = [table.messages(payload) for payload in payloads], table.messages(*payloads)
+    headers = [("__value_schema_id", b"\0\0\0\0\1")]
+    alone = [table.messages(payload, headers=headers) for payload in payloads]
+    together = table.messages(*payloads, headers=headers)
     assert together.rows == [row for outcome in alone for row in outcome.rows]
     assert described(together) == [reject for outcome in alone for reject in described(outcome)]
     assert [r.origin.offset for r in together.rejects] == [n for n, each in enumerate(alone) for _ in each.rejects]
-    assert any(table.reader.decoder.gather(payloads)[1])
+    assert any(table.reader.decoder.gather(payloads, [headers] * len(payloads))[1])
+
+
+def test_an_avro_row_whose_schema_a_header_names_is_not_taken_for_a_prefixed_one(ingest):
+    schemas = {1: record(id="long"), 2: record(a="long", b="long", c="long", d="long", id="long", e="long")}
+    table = ingest("avro", schemas=lambda number: json.dumps(schemas[number]))
+    payload = b"\0\0\0\0\1\2"
+    assert table.messages(payload).ids == [1]
+    assert table.messages(payload, payload, headers=[("__value_schema_id", b"\0\0\0\0\2")]).ids == [-1, -1]
+
+
+def test_small_envelopes_read_together_keep_their_own_fields(ingest):
+    columns = [column("logGroup", "string"), column("message", "int8")]
+    table = ingest(columns=columns, format_details={"subtype": "cloudwatch"})
+    outcome = table.messages(*(gzip.compress(cloudwatch("1", "x", group=str(n))) for n in range(700)))
+    assert outcome.rows == [{"logGroup": str(n), "message": 1} for n in range(700)]
+    mended = ingest(columns=columns[:1], format_details={"subtype": "cloudwatch"})
+    assert mended.replay(outcome.rejects).rows == [{"logGroup": str(n)} for n in range(700)]
 
 
 CAPPED = """
