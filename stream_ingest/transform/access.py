@@ -31,6 +31,11 @@ def step_into(value: Any, step: str | int) -> Any:
     return None
 
 
+def sorted_rest(fields: str, taken: str) -> str:
+    """Code for a dict without some keys. It is in the order of its keys, which every form of a record can give."""
+    return f"{{key: {fields}[key] for key in sorted({fields}.keys() - {taken})}}"
+
+
 class Access:
     """Reads records that are dicts."""
 
@@ -50,15 +55,15 @@ class Access:
         return self._step(path)
 
     def unread(self, columns: Collection[Column], paths: Collection[Path]) -> Value:
-        """What no path starts at. It is in the order of its keys, which every form of a record can give."""
+        """What no path starts at."""
         taken = self.source.bind(frozenset(path[0] for path in paths if path), "taken")
-        return Value(f"{{key: record[key] for key in sorted(record.keys() - {taken})}}")
+        return Value(sorted_rest("record", taken))
 
     def _parent(self, path: Path) -> str:
         """A variable that holds the value at `path`, looked up once a row."""
         if path not in self._parents:
             code = self.at(path).code
-            self._parents[path] = f"parent{len(self._parents)}"
+            self._parents[path] = self.source.variable("parent")
             self.source.add(f"{self._parents[path]} = {code}")
         return self._parents[path]
 

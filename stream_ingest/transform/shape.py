@@ -86,7 +86,7 @@ class Shape:
         return changed
 
     def _start_skipping(self, value: dict[str, Any], wanted: "Wanted") -> bool:
-        if self.skips_unread or (read := wanted.keys_read()) is None or not all(map(_can_name_field, read)):
+        if self.skips_unread or (read := wanted.keys_read) is None or not all(map(_can_name_field, read)):
             return False
         irregular = (value.keys() ^ self.fields.keys()).difference(read)
         if (self.fields and len(irregular) > _FEW_UNREAD_KEYS) or not all(map(_can_name_field, irregular)):
@@ -95,13 +95,13 @@ class Shape:
 
     def _add_fields(self, value: dict[str, Any], wanted: "Wanted") -> bool:
         room = (_MAX_CAUGHT_KEYS if wanted.catches_rest else _MAX_UNREAD_KEYS) + len(wanted.fields) - len(self.fields)
-        room = 0 if self.skips_unread else room
+        room, read = 0 if self.skips_unread else room, wanted.keys_read or ()
         following: dict[str | None, list[str]] = {}
         previous = None
         for key in value:
             if key in self.fields:
                 previous = key
-            elif (room > 0 or wanted.reads(key)) and _can_name_field(key):
+            elif (room > 0 or key in read or wanted.reads(key)) and _can_name_field(key):
                 following.setdefault(previous, []).append(key)
                 room -= 1
         merged = {}
@@ -144,6 +144,7 @@ class Wanted:
     def reads(self, key: str) -> bool:
         return key in self.fields
 
+    @property
     def keys_read(self) -> Collection[str] | None:
         """Every key that could matter, or None where they cannot be listed."""
         return None if self.catches_rest else self.fields

@@ -19,7 +19,7 @@ from stream_ingest.transform.document import Column, Path
 from stream_ingest.transform.shape import MAX_DEPTH, NO_VALUE, Shape, Wanted
 from stream_ingest.transform.source import Source
 
-_DECLINE = ("declined.append(len(rows))", "rows.append(None)", "continue")
+DECLINE = ("declined.append(len(rows))", "rows.append(None)", "continue")
 ENVELOPE: Path = (0,)  # The envelope's place beside the row's own fields, whose keys are all text.
 _SCALARS = frozenset({str, int, bool, jsontext.Number, NoneType})
 _CONTAINERS = frozenset({dict, list})
@@ -30,12 +30,12 @@ def _decode_or_decline(source: Source, decode: Callable[[bytes], Any]) -> None:
     with source.block("try"):
         source.add(f"fields = {source.bind(decode, 'decode')}(record)")
     with source.block("except (ValueError, RecursionError)"):
-        source.add(*_DECLINE)
+        source.add(*DECLINE)
 
 
 def decline_if(source: Source, condition: str) -> None:
     with source.block(f"if {condition}"):
-        source.add(*_DECLINE)
+        source.add(*DECLINE)
 
 
 class _Field(NamedTuple):
@@ -73,7 +73,7 @@ class ShapedAccess(Access):
         keys = list(shape.fields)
         if skips := shape.skips_unread:
             self._skips = True
-            keys += sorted(set(wanted.keys_read() or ()) - shape.fields.keys())  # Never seen, and not to be skipped.
+            keys += sorted(set(wanted.keys_read or ()) - shape.fields.keys())  # Never seen, and not to be skipped.
             fields += [(f"f{number}", NO_VALUE, None) for number in range(len(fields), len(keys))]
         names = {f"f{number}": key for number, key in enumerate(keys)}
         return msgspec.defstruct(

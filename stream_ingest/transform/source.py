@@ -37,6 +37,10 @@ class Source:
             self._namespace[name] = value
         return self._names[id(value)]
 
+    def variable(self, stem: str) -> str:
+        """A name for the next line to assign, which no other line does."""
+        return f"{stem}{len(self._lines)}"
+
     def build(self, function: str, title: str) -> Callable[..., Any]:
         """Run the source and return one of its functions, whose lines then show in tracebacks."""
         text = "\n".join(self._lines) + "\n"

@@ -19,6 +19,8 @@ from stream_ingest.transform.shaped_access import LayoutAccess, ShapedCellAccess
 WORTH_COMPILING = 500
 _LESSONS_PER_BATCH = 16
 _FORMS_KEPT = 32
+# Where this many rows miss a shape that cannot grow, trying it and learning from them costs more than it saves.
+_HOPELESS_SHARE, _BATCHES_OF_REST = 0.75, 20
 
 
 class _JsonRows:
@@ -31,10 +33,16 @@ class _JsonRows:
         self._shape = Shape()
         self._misfits = 0
         self._shape_grew = False
-        self.shaped: Compiled | None = None
+        self._compiled: Compiled | None = None
+        self._rest = 0  # Rows until the shape is tried again.
+
+    @property
+    def shaped(self) -> Compiled | None:
+        return None if self._rest else self._compiled
 
     def learn(self, records: list[Any], misfits: list[Any], among: int) -> None:
-        if self._wanted is None:
+        if self._wanted is None or self._rest:
+            self._rest = max(0, self._rest - among)
             return
         for record in records[:: len(records) // _LESSONS_PER_BATCH + 1]:
             as_sent = jsontext.decode(record[0] if self._envelope else record)
@@ -42,11 +50,13 @@ class _JsonRows:
         self._misfits += len(records)
         if self._shape_grew and self._misfits >= WORTH_COMPILING:
             try:
-                self.shaped = compile_plan(self._plan, NamedAccess(self._shape, self._wanted, self._max_depth))
+                self._compiled = compile_plan(self._plan, NamedAccess(self._shape, self._wanted, self._max_depth))
             except Ambiguous:
                 self._wanted = None
             self._misfits, self._shape_grew = 0, False
             self._shape.note_compiled()
+        elif not self._shape_grew and len(records) > among * _HOPELESS_SHARE:
+            self._rest = among * _BATCHES_OF_REST
 
 
 class _CsvRows:

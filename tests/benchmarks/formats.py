@@ -88,6 +88,10 @@ def _firehose(rows):
     return orjson.dumps({"requestId": "delivery-1", "timestamp": 1_700_000_000_000, "records": records})
 
 
+def _pod(row):
+    return {"name": row["node"], "namespace": "edge", "labels": {"site": row["host"], "tier": "cache"}}
+
+
 _SQL = "SELECT lower(method) AS method, bytes * 8 AS bytes, * FROM {STREAM}"
 _CALCULATED = [
     column("verb", "string", expression="lower(method)"),
@@ -99,6 +103,8 @@ _CALCULATED = [
 _SCRIPTED = column("address", "string", script="row['host'] + row['path']")
 _REST = column("rest", "map", catch_all=True, elements=[{"type": "string"}, {"type": "string"}])
 _FLATTENING = {"active": True, "map_flattening_strategy": {"left": ".", "right": ""}}
+_SLICES = {"slice_flattening_strategy": {"left": "[", "right": "]"}}
+_HOPS = [column(f"hops[{index}]", "string") for index in range(2)]
 _FLAT_GEO = columns_with(**{name: {"source": {"from_input_field": f"geo.{name}"}} for name in _GEO})
 # The envelope has a timestamp too, which moves the row's own aside.
 _INSIDE_FIREHOSE = columns_with(timestamp={"source": {"from_input_field": "data.timestamp"}})
@@ -166,7 +172,27 @@ FORMATS = [
         size=0.6,
     ),
     Case("catch-all", "a catch_all map", [transform([*COLUMNS, _REST])], size=0.6),
+    Case(
+        "catch-all-keys",
+        "a catch_all map, and a new key in every row",
+        [transform([*COLUMNS, _REST])],
+        reshape=lambda rows: [row | {row["trace"]: row["method"]} for row in rows],
+        size=0.6,
+    ),
     Case("flattening", "geo by flattening", [transform(_FLAT_GEO, format_details={"flattening": _FLATTENING})]),
+    Case(
+        "flattening-array",
+        "and two columns more from a flattened array",
+        [transform([*_FLAT_GEO, *_HOPS], format_details={"flattening": _FLATTENING | _SLICES})],
+        reshape=lambda rows: [row | {"hops": [row["client"], row["host"]]} for row in rows],
+    ),
+    Case(
+        "flattening-rest",
+        "and catch_all, which takes four nested fields",
+        [transform([*_FLAT_GEO, _REST], format_details={"flattening": _FLATTENING})],
+        reshape=lambda rows: [row | {"pod": _pod(row)} for row in rows],
+        size=0.6,
+    ),
     Case(
         "envelope",
         "Firehose envelopes of 100 rows",

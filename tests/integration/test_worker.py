@@ -11,6 +11,7 @@ import psutil
 import pytest
 from confluent_kafka import Producer, TopicPartition
 
+from tests.decode.test_envelopes import firehose
 from tests.documents import document, save
 from tests.services import Deployment, Kafka
 
@@ -99,6 +100,22 @@ def test_small_csv_messages_keep_their_order_and_their_rejects_their_places(depl
     assert ids(deployment) == [cell for cell in cells if cell != "x"]
     places = [(reject["origin"]["offset"], reject["origin"]["row"], reject["raw"]) for reject in deployment.rejects()]
     assert sorted(places) == [(offset, 1, "x") for offset in range(3, 600, 50)]
+
+
+def test_flattened_rows_in_envelopes_stay_the_same_once_their_shape_is_learned(deployment):
+    rest = {"type": "map", "catch_all": True, "elements": [{"type": "string"}] * 2}
+    columns = {"id": "int32", "requestId": "string", "geo.city": "string", "hops[1]": "int8", "rest": rest}
+    strategies = {"map_flattening_strategy": {"left": "."}, "slice_flattening_strategy": {"left": "[", "right": "]"}}
+    details = {"subtype": "firehose", "flattening": {"active": True, **strategies}}
+    sent = [{"id": n, "geo": {"city": f"c{n}"}, "hops": [1, n % 100], "pod": {f"k{n}": "v"}} for n in range(3000)]
+    deployment.configure(document(columns, format_details=details))
+    deployment.produce([firehose(json.dumps(row).encode()) for row in sent])
+    deployment.drain()
+    assert deployment.rows() == [
+        {"id": n, "requestId": "r1", "geo.city": f"c{n}", "hops[1]": n % 100}
+        | {"rest": {"hops[0]": "1", f"pod.k{n}": "v", "timestamp": "9"}}
+        for n in range(3000)
+    ]
 
 
 def test_rows_too_large_for_their_topics_are_kept_whole(deployment, kafka):

@@ -229,6 +229,13 @@ def test_flattened_and_wrapped_rows_are_the_same_whatever_shape_was_learned(monk
     [
         ({"a.b": "int8"}, {"a": {"b": 1}}, {"a.b": 2}, {"a.b": 2}),
         ({"a.b": "int8"}, {"a.b": 2, "a": {"b": 1}}, {"a.b": 2, "a": {"b": 3}}, {"a.b": 3}),
+        ({"a.b": "int8", "a": "json"}, {"a": {"b": 1}, "a.b": 2}, {"a": {"b": 3}, "a.b": 2}, {"a.b": 3, "a": {"b": 3}}),
+        (
+            {"rest": CATCH_ALL},
+            {"a": {"b.c": 1}, "a.b": {"c": 2}},
+            {"a.b": {"c": 2}, "a": {"b.c": 1}},
+            {"rest": {"a.b.c": 1}},
+        ),
         ({"a.b": "int8"}, {"a": 1.5}, {"a": {"b": 3}}, {"a.b": 3}),
         ({"a.b": "int8", "rest": CATCH_ALL}, {"a": {"b": None}}, {"a": {}}, {"a.b": None, "rest": {"a": {}}}),
         ({"n": {"type": "int8", "expression": "a.b + 1"}}, {"a": {"b": 1}}, {"a": {"b": 2}}, {"n": 3}),
