@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta
 
+from stream_ingest.jsontext import Number
 from stream_ingest.transform.document import Path
 from stream_ingest.transform.loader import UNSAFE_NAME
 
@@ -31,13 +32,20 @@ class Plain(NamedTuple):
     element: "Plain | None" = None  # Of an array or a map. None where it may hold any JSON.
 
     def excludes(self, value: Any) -> bool:
+        """Whether it is of this kind, and yet not plain."""
+        return type(value) is self.kind and not self._fits(value)
+
+    def _fits(self, value: Any) -> bool:
+        if self.kind is float:
+            return isinstance(value, Number) or type(value) is int
         if type(value) is not self.kind:
             return False
         if isinstance(value, list | dict):
-            items, element = value.values() if isinstance(value, dict) else value, self.element
-            return element is not None and any(type(it) is not element.kind or element.excludes(it) for it in items)
+            return not self.element or all(
+                map(self.element._fits, value.values() if isinstance(value, dict) else value)
+            )
         measure: Any = len(value) if isinstance(value, str) else value
-        return not self.least <= measure <= self.most
+        return bool(self.least <= measure <= self.most)
 
     @property
     def annotation(self) -> Any:
@@ -45,7 +53,7 @@ class Plain(NamedTuple):
             element = self.element.annotation if self.element else Any
             return GenericAlias(self.kind, (str, element) if self.kind is dict else element)
         limits = Meta(min_length=self.least) if self.kind is str else Meta(ge=self.least, le=self.most)
-        return Annotated[self.kind, limits]
+        return float if self.kind is float else Annotated[self.kind, limits]
 
 
 class Shape:

@@ -51,10 +51,17 @@ def plain(datatype: DataType) -> Plain | None:
         return Plain(dict)
     if datatype.type in ("array", "map"):
         *keys, inner = datatype.elements
-        element = plain(inner) or (Plain(str) if _is_any_text(inner) else None)
-        if element and element.kind in (str, int) and all(map(_is_any_text, keys)):
+        if (element := _plain_element(inner)) and all(map(_is_any_text, keys)):
             return Plain(dict if keys else list, element=element)
     return None
+
+
+def _plain_element(datatype: DataType) -> Plain | None:
+    if takes_floats(datatype) and not null_integers(datatype):
+        return Plain(float)
+    if _is_any_text(datatype):
+        return plain(datatype) or Plain(str)
+    return plain(datatype) if datatype.type in INTEGER_RANGES else None
 
 
 def _is_any_text(datatype: DataType) -> bool:
