@@ -141,8 +141,9 @@ def lines_of(block: bytes) -> list[bytes]:
 def _holds_rows(cells: Cells, delimiter: str) -> bool:
     """Two stray quotes in one column make valid CSV. What gives them away is that each line is a full row, with its
     numbers in the same columns."""
+    fewest = max(_FEWEST_TELLING_DELIMITERS, len(cells) - 1)
     for index, cell in enumerate(cells):
-        if cell.count(delimiter) >= max(_FEWEST_TELLING_DELIMITERS, len(cells) - 1):
+        if len(cell) >= fewest and cell.count(delimiter) >= fewest:
             rows = [line.split(delimiter) for line in cell.splitlines()]
             rows[0][:0] = cells[:index]
             rows[-1] += cells[index + 1 :]
