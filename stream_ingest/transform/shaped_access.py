@@ -97,7 +97,8 @@ class ShapedAccess(Access):
                 self._may_nest = True
             return Any
         if jsontext.Number in kinds:
-            kinds = kinds - {jsontext.Number} - (set() if wanted.integers else {int}) | {float}
+            # Without int beside it, float takes integers too.
+            kinds = kinds - {jsontext.Number, int} | ({int, float} if wanted.integers else {float})
         value = Value(attribute, frozenset(kinds), plain and plain.kind, frozenset(shape.texts or ()))
         self.fields[path] = _Field(value, struct)
         annotations: dict[type, Any] = {plain.kind: plain.annotation} if plain else {}

@@ -28,6 +28,7 @@ DATATYPES = [
     {"type": "datetime", "format": "2006-01-02"},
     {"type": "array", "elements": [{"type": "int32"}]},
     {"type": "array", "elements": [{"type": "string"}]},
+    *({"type": "array", "elements": [{"type": "double", "null_values": nulls}]} for nulls in ([], ["2"], ["1.50"])),
     {"type": "map", "elements": [{"type": "string"}, {"type": "string", "null_values": ["-"]}]},
     {"type": "map", "elements": [{"type": "uint8"}, {"type": "int8"}]},
     {"type": "int32", "limits": {"max": 100, "action": "clamp"}},
@@ -47,6 +48,7 @@ SCALARS = [
     *(b'"2025-06-15"', b'"NaN"', b'"\\ud800"', b'"\xff"'),
 ]
 CONTAINERS = [b"[]", b"[1,2]", b'["x"]', b"{}", b'{"z":1.10}', b'{"a":"xy"}', b'{"b":"-"}', b'{"01":1}']
+CONTAINERS += [b"[1.50,-0,-0.0,1e-400]", b"[1e999]", b"[18446744073709551617,9007199254740993]"]
 CONTAINERS += [b"[4294967296]", b'["-",null]', b'{"a":' * 12 + b"1" + b"}" * 12, b"[" * 12 + b"]" * 12]
 KEYS = ["a", "b", "c", "d", "", "x y", 'q"', "class"]
 MAX_DEPTH = 10
@@ -261,6 +263,12 @@ def test_skipping_keys_that_are_data_hides_no_field_and_no_fault(odd, monkeypatc
     assert list(compiled(transform, [record])) == [interpret(loaded, record)]
     monkeypatch.setattr(jsontext, "parse_object", None)
     assert list(compiled(transform, [b'{"a":1,"never seen":2}'])) == [(b'{"a":1,"b":null}', [])]
+
+
+def test_an_integer_null_value_is_still_null_after_nothing_but_fractions():
+    _, transform = load(document({"a": {"type": "double", "null_values": ["-1"]}}))
+    list(compiled(transform, [b'{"a":1.5}'] * variants.WORTH_COMPILING))
+    assert [row for row, _ in compiled(transform, [b'{"a":-1}', b'{"a":2}'])] == [b'{"a":null}', b'{"a":2.0}']
 
 
 @pytest.mark.parametrize("rest", [{}, {"rest": CATCH_ALL}])
