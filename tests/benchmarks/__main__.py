@@ -31,7 +31,12 @@ GROUPS = {
     "latency": {"latency": operation.latency},
     "idle": {"idle": operation.idle},
     "restart": {"restart": operation.restart},
-    "limits": {"limits-bomb": limits.bomb, "limits-deep": limits.deep, "limits-tiny-rows": limits.tiny_rows},
+    "limits": {
+        "limits-bomb": limits.bomb,
+        "limits-deep": limits.deep,
+        "limits-tiny-rows": limits.tiny_rows,
+        "limits-wide-rows": limits.wide_rows,
+    },
     "postgres": {"postgres-clean": postgres.clean, "postgres-refused": postgres.refused},
     "workbench": {"workbench-full": workbench.full, "workbench-tenth": workbench.tenth},
 }
