@@ -53,9 +53,8 @@ class JsonDecoder:
                 contexts += [_context(piece)] * len(piece.raws)
             counts.append(len(raws) - before)
         names = tuple(fields[0]) if fields else ()
-        return Records(
-            raws, list(zip(raws, fields, strict=True)) if names else raws, {}, names, contexts=contexts
-        ), counts
+        values = list(zip(raws, fields, strict=True)) if names else raws
+        return Records(raws, values, names=names, contexts=contexts), counts
 
     def parse(self, record: Any, names: tuple[str, ...]) -> dict[str, Any] | Fault:
         return self._parse(*record) if names else self._parse(record, {})

@@ -50,7 +50,7 @@ class Sender:
         self._turns = Turns()
         self._open = False
         self._cpu_at_start = 0.0
-        self._timeout_ms = int(clients.producer_properties(config).get("transaction.timeout.ms", _USUAL_TIMEOUT_MS))
+        self._timeout_ms = 0  # Until the first connection.
         self._failures: list[KafkaError] = []
         self.rules: dict[str, TopicRules] = {}
 
@@ -69,11 +69,12 @@ class Sender:
         }
         failures: list[KafkaError] = []
         self._failures = failures
+        timeout = self._timeout_ms or given.get("transaction.timeout.ms", _USUAL_TIMEOUT_MS)
         own = {
             "message.max.bytes": max(1000, *(rules.max_bytes for rules in self.rules.values())),
             # A broker applies its limit to whole batches.
             "batch.size": min(int(given.get("batch.size", 1_000_000)), *map(self.room, self.rules)),
-            "transaction.timeout.ms": self._timeout_ms,
+            "transaction.timeout.ms": timeout,
             "on_delivery": lambda error, _: failures.append(error) if not failures else None,
         }
         kafka = config.kafka | {"producer": config.kafka["producer"] | own}
@@ -83,7 +84,7 @@ class Sender:
                 producer.init_transactions(_CALL_SECONDS)
             except KafkaException as error:
                 raise self._explain_refusal(error.args[0]) from error
-        self._producer, self._turns = producer, Turns()
+        self._producer, self._turns, self._timeout_ms = producer, Turns(), int(timeout)
 
     def _explain_refusal(self, error: KafkaError) -> Exception:
         if error.code() in (KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION):

@@ -43,7 +43,11 @@ class Filler:
     def _gather(self, first: int, payloads: list[bytes | None], reader: Reader) -> Iterator[Batch]:
         baggage = list(map(self._baggage, range(first, first + len(payloads))))
         light = [payload if size <= _SMALL_BAGGAGE else None for payload, size in zip(payloads, baggage, strict=True)]
-        (records, counts), taken = reader.decoder.gather(light, self._headers[first : first + len(payloads)]), 0
+        try:
+            records, counts = reader.decoder.gather(light, self._headers[first : first + len(payloads)])
+        except Exception:  # Read alone, only the message that causes it is rejected.
+            records, counts = Records([], []), [0] * len(payloads)
+        taken = 0
         for is_gathered, start, end in runs(counts):
             if not is_gathered:
                 yield from self._add_each(first + start, payloads[start:end], reader)

@@ -20,8 +20,6 @@ _MAX_WIDTH = 2000
 _FEWEST_LESSONS, _MOST_LESSONS = 32, 128
 _STRAY_SHARE = 0.025  # Below this, the rows that do not fit cost less than a wider type for all.
 _FINITE = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
-# Beside int, this refuses "1.0" and "1e3", which msgspec would otherwise round to an integer through a float.
-_NO_FLOAT = NO_VALUE
 
 
 class CellType(NamedTuple):
@@ -66,10 +64,11 @@ class Cell:
 
 
 def _native_type(datatype: DataType) -> CellType | None:
+    # Beside int, NO_VALUE refuses "1.0" and "1e3", which msgspec would otherwise round to an integer through a float.
     if (as_it_is := plain(datatype)) and as_it_is.kind is int:
-        native = CellType(as_it_is.annotation | _NO_FLOAT, int, is_plain=True)
+        native = CellType(as_it_is.annotation | NO_VALUE, int, is_plain=True)
     elif datatype.type == "epoch":
-        native = CellType(int | _NO_FLOAT, int)
+        native = CellType(int | NO_VALUE, int)
     elif takes_floats(datatype):
         native = CellType(_FINITE, float)
     elif datatype.type == "boolean":

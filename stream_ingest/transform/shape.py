@@ -16,7 +16,7 @@ from stream_ingest.transform.loader import UNSAFE_NAME
 
 MAX_DEPTH = 8
 MAX_TEXTS, MAX_TEXT_LENGTH = 12, 64
-NO_VALUE = Annotated[float, Meta(gt=0, lt=0)]  # A type that nothing fits.
+NO_VALUE = Annotated[float, Meta(gt=0, lt=0)]  # No float fits it.
 _COMPILES_WITH_NEW_TEXTS = 2  # A field that keeps bringing new ones, such as a date, is not worth another.
 _FEW_UNREAD_KEYS = 30  # When more than these come and go, skipping them all is cheaper than knowing them.
 _MAX_UNREAD_KEYS = 1000  # Where none may be skipped, keys that are really data would grow a shape without end.
@@ -41,9 +41,8 @@ class Plain(NamedTuple):
         if type(value) is not self.kind:
             return False
         if isinstance(value, list | dict):
-            return not self.element or all(
-                map(self.element._fits, value.values() if isinstance(value, dict) else value)
-            )
+            items = value.values() if isinstance(value, dict) else value
+            return not self.element or all(map(self.element._fits, items))
         measure: Any = len(value) if isinstance(value, str) else value
         return bool(self.least <= measure <= self.most)
 

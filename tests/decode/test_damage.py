@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from stream_ingest import jsontext
+from stream_ingest.decode import envelopes
 from stream_ingest.model import Messages
 from stream_ingest.pipeline import Stamp
 from tests.decode.harness import bare, column, container, record
@@ -110,6 +111,15 @@ def test_small_messages_read_together_give_what_each_gives_alone(ingest, setting
     assert described(together) == [reject for outcome in alone for reject in described(outcome)]
     assert [r.origin.offset for r in together.rejects] == [n for n, each in enumerate(alone) for _ in each.rejects]
     assert any(table.reader.decoder.gather(payloads, [headers] * len(payloads))[1])
+
+
+def test_a_bug_in_opening_small_envelopes_costs_only_its_message(ingest, monkeypatch):
+    table, split = ingest(format_details={"subtype": "firehose"}), envelopes.split_values
+    monkeypatch.setattr(envelopes, "split_values", lambda data: 1 / 0 if b"2" in data else split(data))
+    payloads = [firehose(b'{"id":%d}' % number) for number in (1, 2, 3)]
+    [batch] = table.pipeline.process(Messages("in", 0, range(3), payloads, [None] * 3, [0] * 3, [None] * 3))
+    assert [row and row.c0 for row in batch.rows] == [1, None, 3]
+    assert batch.faults[1].code == "UNHANDLED_ERROR"
 
 
 def test_an_avro_row_whose_schema_a_header_names_is_not_taken_for_a_prefixed_one(ingest):
