@@ -3,16 +3,15 @@
 A number with a fraction or an exponent is parsed into a `Number`, which holds its text, and never into a float.
 """
 
-import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime
 from itertools import accumulate
 from typing import Any
 
 import msgspec
 
-from stream_ingest.model import Fault, whole_fault
+from stream_ingest.model import Fault, Row, whole_fault
 
 Number = msgspec.Raw
 
@@ -36,20 +35,13 @@ _LONG_NUMBER = b"0" * 4000  # msgspec refuses integers a little longer.
 _KINDS = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
 
-class Encoded:
-    """The JSON of each of some values. One call for them all is faster than a call for each."""
+def of_rows(rows: Iterable[Row]) -> list[bytes]:
+    """The JSON of each that is not None."""
+    return [row if type(row) is bytes else encode(row) for row in rows if row is not None]
 
-    def __init__(self, values: Iterable[Any]) -> None:
-        self._lines = encoder.encode_lines(values)
 
-    def __iter__(self) -> Iterator[bytes]:
-        """Cut as they are used, so that each takes the memory of the last. BytesIO is the fastest to find line ends."""
-        return map(bytes.rstrip, io.BytesIO(self._lines))
-
-    def all_within(self, size: int) -> bool:
-        half = max(1, size // 2)  # A longer line would cover one of these stretches.
-        ends = (self._lines.find(b"\n", start, start + half) for start in range(0, len(self._lines), half))
-        return size > 0 and (-1 not in ends or max(map(len, self)) <= size)
+def as_lines(texts: list[bytes]) -> bytes:
+    return b"\n".join([*texts, b""])
 
 
 def as_text(value: Any) -> str:

@@ -24,7 +24,8 @@ Encoding: TypeAlias = Literal["utf-8", "base64"]
 Headers: TypeAlias = list[tuple[str, bytes | None]]
 
 # A struct made per transform: column i is attribute `c<i>`, and it encodes as JSON under the columns' names.
-# Its class has the transform's `document`, `key_of(row)` for its unique key and `primary_of(row)` for its time.
+# Its class has the transform's `document`, and `key_of(row)` for its unique key.
+# A row whose columns no later step reads may already be its JSON, as bytes. `jsontext.of_rows` takes either.
 Row: TypeAlias = Any
 
 RECORD_VERSION = 1

@@ -48,7 +48,7 @@ class Outcome:
 def collect(batches):
     outcome = Outcome()
     for batch in batches:
-        outcome.rows += [json.loads(jsontext.encode(row)) for row in batch.rows if row is not None]
+        outcome.rows += map(json.loads, jsontext.of_rows(batch.rows))
         outcome.rejects += batch.rejects(Stamp("group", "run"))
         outcome.tally.count(batch)
     return outcome

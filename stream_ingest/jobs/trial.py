@@ -1,12 +1,16 @@
 """A transform tried on sample input, with no side effects."""
 
-import operator
-from collections.abc import Iterable
-from typing import BinaryIO
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, BinaryIO
+
+import msgspec
 
 from stream_ingest import jsontext
 from stream_ingest.jobs.causes import Causes
 from stream_ingest.pipeline import DELETE, Batch, DuplicateWindow, Pipeline, Stamp, Tally
+
+_NULL = msgspec.Raw(b"null")
 
 
 class Trial:
@@ -16,11 +20,11 @@ class Trial:
         self.tally = Tally()
         self.causes = Causes()
         # Columns that read the input and never found a value there, which usually means a misspelt name.
-        self.always_null = {
-            column.name: operator.attrgetter(f"c{position}")
-            for position, column in enumerate(self._document.columns)
+        self.always_null = [
+            column.name
+            for column in self._document.columns
             if not column.suppress and (column.paths or column.index is not None)
-        }
+        ]
 
     def take(self, batches: Iterable[Batch]) -> None:
         """The batches of one file or partition."""
@@ -28,12 +32,24 @@ class Trial:
         for batch in batches:
             if window:
                 window.screen(batch)
-            rows = [row for row in batch.rows if row is not None and row is not DELETE]
-            self._rows_out.write(jsontext.encoder.encode_lines(rows))
+            lines = jsontext.as_lines(jsontext.of_rows([row for row in batch.rows if row is not DELETE]))
+            self._rows_out.write(lines)
             self.tally.count(batch)
             self.causes.add(batch)
             if self._rejects_out:
                 self._rejects_out.write(jsontext.encoder.encode_lines(batch.rejects(Stamp("", "try"))))
-            self.always_null = {
-                name: read for name, read in self.always_null.items() if list(map(read, rows)).count(None) == len(rows)
-            }
+            if self.always_null:
+                self.always_null = _null_throughout(lines, self.always_null)
+
+
+def _null_throughout(lines: bytes, names: list[str]) -> list[str]:
+    columns = zip(*map(msgspec.structs.astuple, _reader_of(*names)(lines)), strict=True)
+    filled = {name for name, values in zip(names, columns, strict=False) if values.count(_NULL) < len(values)}
+    return [name for name in names if name not in filled]
+
+
+@functools.lru_cache(1)
+def _reader_of(*names: str) -> Callable[[bytes], list[Any]]:
+    fields = {f"c{position}": name for position, name in enumerate(names)}
+    cells = msgspec.defstruct("Cells", [(field, msgspec.Raw) for field in fields], rename=fields, gc=False)
+    return msgspec.json.Decoder(cells).decode_lines

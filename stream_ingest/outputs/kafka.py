@@ -1,7 +1,7 @@
 """Rows to a topic: a JSON message each, or unkeyed rows packed as JSON lines."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import compress, groupby
 from typing import Any
 
@@ -37,14 +37,14 @@ class KafkaOutput:
         if self._sender.rules[self._topic].compacted and None in source.keys:
             self._refuse_unkeyed(batch)
         if self._table.rows_per_message == 1:
-            values = jsontext.Encoded(filter(None, batch.rows))
+            values = jsontext.of_rows(batch.rows)
             self._stage(batch, values, batch.per_published_row)
-            if values.all_within(room - self._most_baggage()):
+            if max(map(len, values), default=0) <= room - self._most_baggage():
                 return
         packs = list(self._pack(batch, room))
         self._stage(batch, [value for value, _ in packs], lambda entries: [entries[carrier] for _, carrier in packs])
 
-    def _stage(self, batch: Batch, values: Iterable[Any], pick: Callable[[list[Any]], list[Any]]) -> None:
+    def _stage(self, batch: Batch, values: list[Any], pick: Callable[[list[Any]], list[Any]]) -> None:
         """`pick` takes a list with an entry per carrier to one with an entry per value."""
         if self._table.tombstones == "forward":
             values = [None if value == b"null" else value for value in values]
@@ -85,8 +85,8 @@ class KafkaOutput:
                 yield from self._fit(batch, run[start : start + size], room - baggage, as_lines=size > 1)
 
     def _fit(self, batch: Batch, indexes: list[int], room: int, as_lines: bool) -> Iterator[tuple[bytes, int]]:
-        rows = [batch.rows[index] for index in indexes]
-        value = jsontext.encoder.encode_lines(rows) if as_lines else jsontext.encode(rows[0])
+        texts = jsontext.of_rows(map(batch.rows.__getitem__, indexes))
+        value = jsontext.as_lines(texts) if as_lines else texts[0]
         if len(value) <= room:
             yield value, batch.carriers[indexes[0]]
         elif len(indexes) > 1:

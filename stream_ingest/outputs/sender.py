@@ -6,7 +6,7 @@ import operator
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from itertools import islice, repeat, starmap
 from typing import Any, NamedTuple
@@ -33,9 +33,9 @@ _USE_AT_LEAST_ONCE = 'or set delivery = "at-least-once", under which a crash can
 
 
 class Outgoing(NamedTuple):
-    """Messages, a list per part. The values may be gone through more than once."""
+    """Messages, a list per part."""
 
-    values: Iterable[Any]
+    values: list[Any]
     timestamps: list[int]  # 0 for the present.
     keys: list[bytes | None] | None = None
     headers: list[Headers | None] | None = None

@@ -159,6 +159,10 @@ class Batch:
             return list(compress(entries[first : first + count], self.rows))
         return [entries[carrier] for carrier in compress(self.carriers, self.rows)]
 
+    def last_published(self) -> tuple[Transform, Row] | None:
+        pairs = zip(reversed(self._readings), reversed(self.rows), strict=True)
+        return next(((reading.transform, row) for reading, row in pairs if row and reading.transform), None)
+
     def refuse(self, index: int, fault: Fault | None) -> None:
         """Reject a row that a later step cannot take or, with None, skip it."""
         self.rows[index] = None

@@ -26,7 +26,7 @@ class DuplicateWindow:
     def screen(self, batch: Batch) -> None:
         place_of = _places(batch)
         for index, row in enumerate(batch.rows):
-            if row is None or row is DELETE or (values := row.key_of(row)) is None:
+            if row is None or row is DELETE or type(row) is bytes or (values := row.key_of(row)) is None:
                 continue
             key, place = jsontext.encode(values), place_of(index)
             if not self._room:

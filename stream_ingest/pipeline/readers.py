@@ -49,7 +49,7 @@ def _load(file: Path, table: Table, now: Callable[[], float], schemas: SchemaLoo
         document = msgspec.structs.replace(document, unique_key=())
     paths = []
     try:
-        plan = Plan(document, now)
+        plan = Plan(document, now, leaves_as_json=not table.postgres)
         paths = plan.input_paths
     except SetupError as error:
         problems += error.problems

@@ -27,7 +27,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", re.ASCII)
 
 def encode_for_topic(rejects: list[Reject], max_bytes: int, store: Store) -> list[bytes]:
     """One value per reject. One above `max_bytes` is put in the store first, and its value points there."""
-    values = list(jsontext.Encoded(rejects))
+    values = list(map(jsontext.encode, rejects))
     if max(map(len, values), default=0) <= max_bytes:
         return values
 

@@ -9,6 +9,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from stream_ingest import jsontext
 from stream_ingest.model import Row
 from stream_ingest.transform.access import MISSING, Access, Value, step_into
 from stream_ingest.transform.document import DataType, Path
@@ -135,6 +136,9 @@ class _Writer:
         plan, source = self.plan, self.source
         full = f"{source.bind(plan.full_type, 'Row')}({', '.join(self._cells)})"
         row = f"{source.bind(plan.row_type, 'Row')}({', '.join(self._cells[position] for position in plan.published)})"
+        if plan.encodes_at_once:
+            # The next row then reuses this one's memory. A whole batch of values would not fit the core's cache.
+            row = f"{source.bind(jsontext.encode, 'encode')}({row})"
         # SQL may still fill or change any column, so such rows are screened after it.
         with source.block(f"if {' or '.join(['bad', *([] if plan.document.sql else _suspicions(plan, ''))])}"):
             source.add("doubts[len(rows)] = bad", f"rows.append({full})")

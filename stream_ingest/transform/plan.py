@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 
 
 class Plan:
-    def __init__(self, document: Document, now: Callable[[], float]) -> None:
+    def __init__(self, document: Document, now: Callable[[], float], leaves_as_json: bool = True) -> None:
         self.document, self.now = document, now
+        self.encodes_at_once = leaves_as_json and not document.unique_key
         self.columns = document.columns
         self.readers: dict[int, Callable[[Any], Any]] = {}
         self.last_seconds = {
@@ -77,11 +78,7 @@ class Plan:
 
     def _struct(self, positions: list[int]) -> type[msgspec.Struct]:
         names = {f"c{position}": self.columns[position].name for position in positions}
-        shared = {
-            "document": self.document,
-            "key_of": staticmethod(self._key_reader()),
-            "primary_of": staticmethod(lambda row, primary=f"c{self.primary}": getattr(row, primary, None)),
-        }
+        shared = {"document": self.document, "key_of": staticmethod(self._key_reader())}
         return msgspec.defstruct("Row", list(names), rename=names, gc=False, namespace=shared)
 
     def _key_reader(self) -> Callable[[Row], Any]:

@@ -5,6 +5,7 @@ import pathlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from stream_ingest import jsontext
 from stream_ingest.decode.records import Parser
 from stream_ingest.model import Fault, Row
 from stream_ingest.transform import values
@@ -72,6 +73,11 @@ class Transform:
             for index in unfinished:
                 rows[index] = rows[index] and row_type(*self._published(rows[index])[:-1])
         return results
+
+    def primary_of(self, row: Row) -> str | None:
+        """A finished row's time, if it has one that is published."""
+        [text], primary = jsontext.of_rows([row]), self._plan.primary
+        return None if primary is None else jsontext.decode(text).get(self._plan.columns[primary].name)
 
     def _settle_columns(self, results: Results, doubts: Doubts) -> None:
         for index, doubt in doubts.items():

@@ -6,8 +6,9 @@ from collections import Counter
 from stream_ingest import metrics
 from stream_ingest.config import Table
 from stream_ingest.model import Row
-from stream_ingest.pipeline import DELETE, Batch, Tally
+from stream_ingest.pipeline import Batch, Tally
 from stream_ingest.transform import times
+from stream_ingest.transform.transform import Transform
 
 
 class Usage:
@@ -17,7 +18,7 @@ class Usage:
         self.bytes = 0
         self._rejects: Counter[tuple[str, str]] = Counter()
         self._nulled: Counter[str] = Counter()
-        self._last_row: Row = None
+        self._last: tuple[Transform, Row] | None = None
 
     def count(self, batch: Batch) -> None:
         self.tally.count(batch)
@@ -25,7 +26,7 @@ class Usage:
             self._rejects.update([(fault.stage, fault.code) for fault in batch.faults.values() if fault])
         if batch.warnings:
             self._nulled.update([error.column for fault in batch.warnings.values() for error in fault.errors])
-        self._last_row = next(filter(None, reversed(batch.rows)), self._last_row)
+        self._last = batch.last_published() or self._last
 
     def publish(self, table: Table) -> None:
         labels = table.project, table.name
@@ -37,5 +38,5 @@ class Usage:
             metrics.REJECTS.labels(*labels, stage, code).inc(count)
         for column, count in self._nulled.items():
             metrics.NULLED_COLUMNS.labels(*labels, column).inc(count)
-        if (row := self._last_row) and row is not DELETE and (moment := row.primary_of(row)):
+        if self._last and (moment := Transform.primary_of(*self._last)):
             metrics.EVENT_AGE.labels(*labels).observe(max(0.0, time.time() - times.to_nanoseconds(moment) / 1e9))

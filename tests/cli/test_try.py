@@ -54,6 +54,8 @@ def test_rejects_are_explained_saved_and_make_it_exit_with_1(cli, tmp_path):
 def test_it_names_columns_that_never_got_a_value(cli):
     _, _, report = cli("try", "events.json", "-", "--max-age-days", "0", stdin=b'{"at":"2025-06-15","N":1}')
     assert "null in every row: n" in report
+    late = b'{"at":"2025-06-15"}\n' * 30_000 + b'{"at":"2025-06-15","n":1}'
+    assert "null in every row" not in cli("try", "events.json", "-", "--max-age-days", "0", stdin=late)[2]
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ class Ingest:
     def _outcome(self, batches):
         outcome = Outcome([], [])
         for batch in batches:
-            encoded = (jsontext.encode(row) for row in batch.rows if row is not None)
+            encoded = jsontext.of_rows(batch.rows)
             outcome.rows.extend(json.loads(row, parse_float=Decimal) for row in encoded)
             outcome.rejects.extend(batch.rejects(Stamp("group", "run", "")))
         assert "UNHANDLED_ERROR" not in {reject.code for reject in outcome.rejects}

@@ -118,7 +118,7 @@ def test_a_bug_in_opening_small_envelopes_costs_only_its_message(ingest, monkeyp
     monkeypatch.setattr(envelopes, "split_values", lambda data: 1 / 0 if b"2" in data else split(data))
     payloads = [firehose(b'{"id":%d}' % number) for number in (1, 2, 3)]
     [batch] = table.pipeline.process(Messages("in", 0, range(3), payloads, [None] * 3, [0] * 3, [None] * 3))
-    assert [row and row.c0 for row in batch.rows] == [1, None, 3]
+    assert [row and json.loads(row)["id"] for row in batch.rows] == [1, None, 3]
     assert batch.faults[1].code == "UNHANDLED_ERROR"
 
 
@@ -186,7 +186,7 @@ def test_rejects_that_each_copy_a_large_header_come_a_few_at_a_time(ingest, head
     for batches in map(list, sources):
         rejects = [batch.rejects(Stamp("group", "run")) for batch in batches]
         assert max(len(jsontext.encode(some)) for some in rejects) < 5 * 2**20
-        assert [row.c0 for batch in batches for row in batch.rows if row] == list(range(100))
+        assert [json.loads(row)["id"] for batch in batches for row in batch.rows if row] == list(range(100))
         found = [(reject.origin.row, reject.stage) for some in rejects for reject in some]
         assert found == [(row, ("", "transform", "parse")[row % 3]) for row in range(300) if row % 3]
 

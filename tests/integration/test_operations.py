@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import psutil
 import pytest
@@ -53,6 +54,17 @@ def test_a_changed_transform_takes_effect_and_ends_a_pause_but_a_broken_one_is_r
     deployment.produce(rows("-"))
     wait_until(lambda: ids(deployment) == [0, 1, 2])
     assert sorted(s.value for s in deployment.metrics() if s.name == "stream_ingest_transform_info") == [0, 1]
+
+
+@pytest.mark.parametrize("settings", [{}, {"unique_key": "id"}])
+def test_event_age_is_that_of_the_last_published_row(deployment, wait_until, settings):
+    columns = {"id": "int64", "at": {"type": "epoch", "format": "s", "primary": True}}
+    deployment.configure(document(columns, **settings)).start()
+    ages = {1: 9000, 2: 3600, "bad": 0}
+    lines = (json.dumps({"id": number, "at": int(time.time()) - age}) for number, age in ages.items())
+    deployment.produce([{"value": "\n".join(lines).encode()}])
+    wait_until(lambda: deployment.metrics().total("event_age_seconds_count") == 1)
+    assert deployment.metrics().total("event_age_seconds_sum") == pytest.approx(3600, abs=600)
 
 
 def test_duplicates_are_known_after_a_restart(deployment):

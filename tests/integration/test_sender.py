@@ -35,7 +35,7 @@ def test_a_full_queue_holds_the_sender_back_and_no_message_is_lost_or_repeated(d
     small_queue = kafka.client_properties | {"producer": {"queue.buffering.max.messages": 50}}
     sender, numbers = connected(deployment, kafka=small_queue), list(range(1, 1001))
     headers = [[("n", b"%d" % number)] for number in numbers]
-    sender.send(deployment.output_topic, sending.Outgoing(jsontext.Encoded(numbers), numbers, None, headers))
+    sender.send(deployment.output_topic, sending.Outgoing(list(map(jsontext.encode, numbers)), numbers, None, headers))
     sender.commit()
     found = [(int(each.value()), each.timestamp()[1], each.headers()) for each in kafka.read(deployment.output_topic)]
     assert found == list(zip(numbers, numbers, headers, strict=True))

@@ -71,7 +71,7 @@ class Bench:
         """The rows. The rest is left in `settled`, `new` and `report`."""
         self.report, self.settled, self.new, rows = Report("web.requests"), [], [], []
         for batch, settled in Retrial(self.plan).attempt(list(self.plan.rejects(Search(self.config))), self.report):
-            rows += [json.loads(jsontext.encode(row)) for row in batch.rows if row]
+            rows += map(json.loads, jsontext.of_rows(batch.rows))
             self.settled += settled
             self.new += batch.rejects(STAMP)
         return rows

@@ -190,6 +190,13 @@ def test_the_first_row_with_a_key_wins_and_later_ones_point_to_it(tmp_path):
     ]
 
 
+def test_a_transform_without_a_key_repeats_rows_beside_one_with_a_key(tmp_path):
+    keyed, free = document({"a": "int8"}, name="keyed", unique_key="a"), document({"a": "int8"}, name="free")
+    headers = [[("x-hdx-transform", name)] for name in (b"keyed", b"free") * 2]
+    outcome = screened(pipeline(tmp_path, keyed, free), DuplicateWindow(10), messages([{"a": 1}] * 4, headers=headers))
+    assert (outcome.rows, [reject.origin.offset for reject in outcome.rejects]) == ([{"a": 1}] * 3, [2])
+
+
 def test_a_window_rebuilt_from_its_start_still_knows_the_last_rows(tmp_path):
     keyed, size = pipeline(tmp_path, document({"a": "int32"}, unique_key="a")), 20
     chance = random.Random(1)

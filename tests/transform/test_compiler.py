@@ -93,7 +93,7 @@ def compiled(transform, records, names=()):
     for index, row in enumerate(rows):
         fault = faults.get(index) or warnings.get(index)
         columns = sorted(error.column for error in fault.errors if error.column) if fault else []
-        yield (faults[index].code if row is None else jsontext.encode(row)), columns
+        yield (faults[index].code if row is None else jsontext.of_rows([row])[0]), columns
 
 
 def load(fields, parse=None):
@@ -376,7 +376,7 @@ def test_text_from_a_transform_never_runs_as_code(text):
     _, transform = load(document({text: {"type": "string", "null_values": [text + "\n"], "default": text}}))
     for _ in range(2):
         rows = transform.apply([json.dumps({text: text + "\n"}).encode()] * 600, (), Scope(now=NOW)).rows
-        assert json.loads(jsontext.encode(rows[-1])) == {text: text}
+        assert json.loads(rows[-1]) == {text: text}
 
 
 def test_a_bug_costs_one_row_and_shows_the_generated_line(monkeypatch, caplog):
@@ -387,7 +387,7 @@ def test_a_bug_costs_one_row_and_shows_the_generated_line(monkeypatch, caplog):
     _, transform = load(document({"address": "ip"}))
     rows, faults, _ = transform.apply([b'{"address":"secret"}', b"{}"], (), Scope(now=NOW))
     assert faults[0].code == "UNHANDLED_ERROR"
-    assert jsontext.encode(rows[1]) == b'{"address":null}'
+    assert rows[1] == b'{"address":null}'
     assert "<transform 'events'" in caplog.text
     assert "c0 = read_" in caplog.text
     assert "secret" not in caplog.text

@@ -79,7 +79,7 @@ class Retrial:
             failing = _set_aside_failing(batch, rejects, spanning, report)
             settled = [rejects[at] for at in range(start, end) if at not in failing] if failing else rejects[start:end]
             report.refused_before += countOf(map(_stage, settled), "load")
-            report.samples += map(jsontext.encode, islice(filter(None, batch.rows), SAMPLES - len(report.samples)))
+            report.samples += jsontext.of_rows(islice(filter(None, batch.rows), SAMPLES - len(report.samples)))
             yield batch, settled
             start = end
 

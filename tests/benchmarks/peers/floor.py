@@ -34,14 +34,14 @@ def recode(table):
         return msgspec.defstruct("Fields", fields, gc=False)
 
     decode = msgspec.json.Decoder(struct(workload.clean_rows(1)[0])).decode
-    return lambda values: jsontext.Encoded(map(decode, values))
+    return lambda values: map(jsontext.encode, map(decode, values))
 
 
 def transform(table):
     """Runs the compiled transform, and drops bad rows."""
     apply = Pipeline(table).reader(None).transform.apply
     scope = Scope(now=time.time(), max_age_days=table.cold_data_max_age_days)
-    return lambda values: jsontext.Encoded(filter(None, apply(values, (), scope).rows))
+    return lambda values: jsontext.of_rows(apply(values, (), scope).rows)
 
 
 STEPS = {step.__name__: step for step in (copy, recode, transform)}
