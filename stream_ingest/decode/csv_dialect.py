@@ -69,14 +69,15 @@ class Dialect:
 
     def each_line(self, lines: list[bytes]) -> list[bytes] | None:
         """The record of each of these lines, which have no ends, if every one is a whole row."""
-        try:
-            records = []
-            for start in range(0, len(lines), _LINES_AT_ONCE):
-                records += self._records(lines[start : start + _LINES_AT_ONCE])
-            # An unclosed quote runs on into the next line.
-            return records if len(records) == len(lines) else None
-        except (UnicodeError, csv.Error):
-            return None
+        records = []
+        for start in range(0, len(lines), _LINES_AT_ONCE):
+            try:
+                records += self._records(some := lines[start : start + _LINES_AT_ONCE])
+            except (UnicodeError, csv.Error):
+                return None
+            if len(records) != start + len(some):  # An unclosed quote ran on into the next line.
+                return None
+        return records
 
     def _records(self, lines: list[bytes]) -> list[bytes]:
         text = b"\n".join([b"", *lines, b""])

@@ -61,22 +61,23 @@ class Splitter:
         """Among these lines some are bad, or part of a longer row. The others are still read together."""
         first, quote = self._line, self.dialect.quote.encode()
         lines = list(map(bytes.rstrip, self._lines[self._at : self._at + count], repeat(LINE_END)))
-        whole = [b"" if line.count(quote) % 2 else line for line in lines]
-        records = self.dialect.good_lines(whole)
-        raws, values, numbers = [], list[Any](), []
-        value: bytes | Fault
+        whole = [line if self._is_row(line) and not line.count(quote) % 2 else b"" for line in lines]
+        found = zip(whole, self.dialect.good_lines(whole), strict=True)
+        records = [record if line else None for line, record in found] + [None]
+        raws, values, numbers = list[bytes](), list[Any](), list[int]()
         while (index := self._line - first) < count:
-            if not self._is_row(lines[index]):
-                self._advance(1)
-                continue
-            numbers.append(self._line)
-            if whole[index] and records[index]:
-                raw, value = lines[index], records[index]
-                self._advance(1)
-            else:
+            if (end := records.index(None, index)) > index:
+                raws += lines[index:end]
+                values += records[index:end]
+                numbers += range(first + index, first + end)
+                self._advance(end - index)
+            elif self._is_row(lines[index]):
+                numbers.append(self._line)
                 raw, value = self._one_row()
-            raws.append(raw)
-            values.append(value)
+                raws.append(raw)
+                values.append(value)
+            else:
+                self._advance(1)
         return raws, values, numbers
 
     def _is_row(self, line: bytes) -> bool:

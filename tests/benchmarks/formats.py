@@ -127,6 +127,14 @@ FORMATS = [
         encode=lambda rows: _csv(rows, quoting=csv.QUOTE_ALL),
     ),
     Case(
+        "csv-breaks",
+        f"CSV with a line break in a cell of every 20th row, {PACKED} rows a message",
+        [transform(_BY_INDEX, kind="csv")],
+        reshape=lambda rows: [row if at % 20 else row | {"agent": f"{row['agent']}\n-"} for at, row in enumerate(rows)],
+        encode=_csv,
+        per_message=PACKED,
+    ),
+    Case(
         "csv-header",
         "CSV by name: a header and one row in every message",
         [transform(_BY_NAME, kind="csv", format_details={"header": True})],
