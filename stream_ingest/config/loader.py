@@ -20,6 +20,9 @@ from stream_ingest.errors import SetupError, suggest
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _FILE_PROPERTY = re.compile(r"(ssl|https)\.\w+\.location")
+_SIDES = ("consumer", "producer")
+# The worker reckons with these before the client has checked them.
+_NUMBER_PROPERTIES = ("message.max.bytes", "batch.size", "transaction.timeout.ms")
 # Client properties that the worker sets itself: the one value allowed, if any, and why.
 _RESERVED_PROPERTIES = {
     "enable.auto.commit": ("false", "offsets are committed with their rows"),
@@ -47,6 +50,9 @@ def load_config(path: Path, group: str | None = None) -> Config:
     problems: list[str] = []
     fields = _expand(fields, problems)
     problems += _structure_problems(fields | ({"group": group} if group else {}), Config, "")
+    if not problems:
+        loose = [side for side in _SIDES if not isinstance(fields["kafka"].get(side, {}), dict)]
+        problems += [f"kafka.{side} must be a section: write [kafka.{side}], then its properties" for side in loose]
     if not problems:
         fields["tables"] = [fields.get("defaults", {}) | table for table in fields["tables"]]
         config = msgspec.convert(fields, Config, strict=False)
@@ -119,7 +125,7 @@ def _complete(config: Config, folder: Path) -> None:
         registry.key_file = anchored(registry.key_file)
     if config.oauth:
         config.oauth.token_file = anchored(config.oauth.token_file)
-    sides = {side: _dotted(config.kafka.pop(side, {})) for side in ("consumer", "producer")}
+    sides = {side: _dotted(config.kafka.pop(side, {})) for side in _SIDES}
     config.kafka = _dotted(config.kafka)
     for properties in (config.kafka, *sides.values()):
         for name, value in properties.items():
@@ -143,6 +149,9 @@ def _kafka_problems(config: Config) -> Iterator[str]:
         for name, (allowed, reason) in _RESERVED_PROPERTIES.items():
             if name in properties and str(properties[name]).lower().replace("-1", "all") != allowed:
                 yield f'remove the Kafka property "{name}": {reason}'
+        for name in _NUMBER_PROPERTIES:
+            if not str(properties.get(name, 0)).strip().isdecimal():
+                yield f'the Kafka property "{name}" must be a whole number, with no unit'
 
 
 def _table_problems(config: Config) -> Iterator[str]:
