@@ -1,7 +1,7 @@
 # Every target sets up what it needs in .venv. ARGS goes to the command: make test ARGS="-k replay"
 
-PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
-	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
+PYTHON ?= $(shell for name in python$$(cat .python-version) python3; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
@@ -28,15 +28,15 @@ bench-peers: .venv/.dev
 soak: .venv/.dev
 	$(BIN)/python -m tests.soak $(ARGS)
 
-$(BIN)/pip:
-	$(or $(PYTHON),$(error Python 3.11 or later is needed; install it, or name it: make PYTHON=/path/to/python)) -m venv .venv
+$(BIN)/pip: .python-version
+	$(or $(PYTHON),$(error Python 3.14 or later is needed; install it, or name it: make PYTHON=/path/to/python)) -m venv --clear .venv
 
-.venv/.base: pyproject.toml | $(BIN)/pip
+.venv/.base: pyproject.toml $(BIN)/pip
 	$(INSTALL) .
 	@$(BIN)/python -m compileall -q stream_ingest
 	@touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/pip
+.venv/.dev: pyproject.toml $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	@$(BIN)/python -m compileall -q stream_ingest
 	@touch $@ .venv/.base

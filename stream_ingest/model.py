@@ -2,13 +2,13 @@
 
 import base64
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, get_args
 
 import msgspec
 
-Stage: TypeAlias = Literal["decompress", "parse", "transform", "load"]
-Outcome: TypeAlias = Literal["rejected", "nulled", "replayed"]
-Code: TypeAlias = Literal[
+type Stage = Literal["decompress", "parse", "transform", "load"]
+type Outcome = Literal["rejected", "nulled", "replayed"]
+type Code = Literal[
     "MALFORMED_RECORD",
     "TRANSFORM_EVALUATION_ERROR",
     "NOT_NULL_CONSTRAINT_VIOLATION",
@@ -20,14 +20,17 @@ Code: TypeAlias = Literal[
     "UNKNOWN_TRANSFORM",
     "UNHANDLED_ERROR",
 ]
-Encoding: TypeAlias = Literal["utf-8", "base64"]
-Headers: TypeAlias = list[tuple[str, bytes | None]]
+type Encoding = Literal["utf-8", "base64"]
+type Headers = list[tuple[str, bytes | None]]
 
 # A struct made per transform: column i is attribute `c<i>`, and it encodes as JSON under the columns' names.
 # Its class has the transform's `document`, and `key_of(row)` for its unique key.
 # A row whose columns no later step reads may already be its JSON, as bytes. `jsontext.of_rows` takes either.
-Row: TypeAlias = Any
+type Row = Any
 
+STAGES: tuple[Stage, ...] = get_args(Stage.__value__)
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome.__value__)
+CODES: tuple[Code, ...] = get_args(Code.__value__)
 RECORD_VERSION = 1
 TRANSFORM_HEADER = "x-hdx-transform"
 
@@ -150,7 +153,7 @@ class Messages(msgspec.Struct, gc=False):
     timestamps: list[int]
     headers: list[Headers | None]
 
-    def part(self, start: int, end: int) -> "Messages":
+    def part(self, start: int, end: int) -> Messages:
         if start == 0 and end == len(self.values):
             return self
         return Messages(self.topic, self.partition, *(part[start:end] for part in msgspec.structs.astuple(self)[2:]))

@@ -66,7 +66,7 @@ def _expiry(token: bytes) -> float:
     """A JWT's `exp` claim. Other tokens do not tell."""
     try:
         return float(json.loads(base64.urlsafe_b64decode(token.split(b".")[1] + b"=="))["exp"])
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return float("inf")
 
 

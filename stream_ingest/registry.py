@@ -103,7 +103,7 @@ class Registry:
             for text in texts.values():
                 _collect(msgspec.json.decode(text), "", definitions)
             return msgspec.json.encode(_inlined(msgspec.json.decode(reply.schema), "", definitions, set())).decode()
-        except (ValueError, LookupError, TypeError, RecursionError):
+        except ValueError, LookupError, TypeError, RecursionError:
             return reply.schema  # The decoder says what is wrong with it.
 
     def _get(self, path: str) -> _Reply | None:
@@ -119,7 +119,7 @@ class Registry:
                 raise Outage("registry", f"HTTP {error.code}{_ADVICE.get(error.code, '')}") from None
         except OSError as error:
             raise Outage("registry", str(getattr(error, "reason", error))) from None
-        except (ValueError, http.client.HTTPException):  # Their texts may quote a header.
+        except ValueError, http.client.HTTPException:  # Their texts may quote a header.
             raise Outage("registry", "no usable answer; check the url and token in [schema_registry]") from None
 
 
@@ -128,7 +128,7 @@ def _means_unknown(error: urllib.error.HTTPError) -> bool:
     try:
         code = msgspec.json.decode(error.read(_MAX_REPLY_BYTES))["error_code"]
         return error.code == 404 and int(code) // 100 == 404
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return False
 
 

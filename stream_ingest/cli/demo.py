@@ -50,7 +50,7 @@ def demo(
 
 
 @contextmanager
-def _browser(running: "Demo") -> Iterator[None]:
+def _browser(running: Demo) -> Iterator[None]:
     with server_class()(running.config_file, "127.0.0.1:0") as server:
         url = f"{server.url}?span=15m"
         print(f"The errors browser is at {url} (Ctrl-C stops it)\n", flush=True)
@@ -72,10 +72,10 @@ def _empty_folder(folder: Path | None) -> Path:
     return folder.absolute()
 
 
-def _show_counts(running: "Demo", seconds: float) -> None:
+def _show_counts(running: Demo, seconds: float) -> None:
     from rich.live import Live
 
-    def line(counts: "Counts") -> str:
+    def line(counts: Counts) -> str:
         outcomes = f"published [green]{counts.published:>7,}[/]   rejected [red]{counts.rejected:>5,}[/]"
         return f"  sent {counts.sent:>7,}   {outcomes}"
 
@@ -88,7 +88,7 @@ def _show_counts(running: "Demo", seconds: float) -> None:
         live.update(line(running.counts()), refresh=True)
 
 
-def _explain(ended: "Demo") -> None:
+def _explain(ended: Demo) -> None:
     from stream_ingest.jobs.causes import explain
     from stream_ingest.model import FieldError
     from stream_ingest.rejects.filter import Filter

@@ -89,7 +89,7 @@ def _progress_bar(file: BinaryIO, name: str, rows: Callable[[], int]) -> Iterato
         yield lambda: bar.update(task, completed=file.tell() if size else 0, rows=rows())
 
 
-def _describe(report: "FileReport") -> Iterator[str]:
+def _describe(report: FileReport) -> Iterator[str]:
     tally = report.tally
     nulled = f" ({tally.nulled:,} with nulled columns)" if tally.nulled else ""
     stages = (stage for stage in ("decompress", "parse", "transform", "load") if getattr(tally, stage))

@@ -1,7 +1,7 @@
 """The filter options that the reject commands share."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -39,17 +39,17 @@ def build_filter(
     column: str | None = None,
     outcomes: list[str] | None = None,
     run: str | None = None,
-) -> "Filter":
-    from stream_ingest.model import Code, Outcome, Stage
+) -> Filter:
+    from stream_ingest.model import CODES, OUTCOMES, STAGES
     from stream_ingest.rejects.filter import Filter
 
-    chosen = _choose("--outcome", outcomes, (*get_args(Outcome), "all")) or Filter().outcomes
+    chosen = _choose("--outcome", outcomes, (*OUTCOMES, "all")) or Filter().outcomes
     wanted = Filter(
         table=table,
         since=parse_time(since) if since else None,
         until=parse_time(until) if until else None,
-        codes=_choose("--code", codes, get_args(Code)),
-        stages=_choose("--stage", stages, get_args(Stage)),
+        codes=_choose("--code", codes, CODES),
+        stages=_choose("--stage", stages, STAGES),
         column=column,
         outcomes=() if "all" in chosen else chosen,
         run=run,
@@ -59,7 +59,7 @@ def build_filter(
     return wanted
 
 
-def open_search(config_file: "Path", table: str | None, group: str | None) -> "Search":
+def open_search(config_file: Path, table: str | None, group: str | None) -> Search:
     """The deployment's stored rejects, once `table` is known to be one of its own."""
     from stream_ingest.config import load_config
     from stream_ingest.rejects.search import Search

@@ -90,7 +90,7 @@ def erase(
         raise typer.Exit(1)
 
 
-def _count_unfiled(search: "Search", text: str, table: str | None) -> int:
+def _count_unfiled(search: Search, text: str, table: str | None) -> int:
     from stream_ingest.rejects.erase import needle_for
     from stream_ingest.rejects.filter import Filter
     from stream_ingest.rejects.topic import resolve

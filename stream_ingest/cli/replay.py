@@ -69,7 +69,7 @@ def replay(
             _replay(plan, search, controls, as_json)
 
 
-def _rehearse(plan: "Plan", search: "Search", as_json: bool) -> None:
+def _rehearse(plan: Plan, search: Search, as_json: bool) -> None:
     from stream_ingest.jobs.replay.job import unfiled_records
     from stream_ingest.jobs.replay.plan import in_chunks
     from stream_ingest.jobs.replay.retrial import rehearse
@@ -86,7 +86,7 @@ def _rehearse(plan: "Plan", search: "Search", as_json: bool) -> None:
         say(f"note: the output refused {report.refused_before:,} of these before, and a dry run does not ask it again")
 
 
-def _replay(plan: "Plan", search: "Search", controls: "Controls", as_json: bool) -> None:
+def _replay(plan: Plan, search: Search, controls: Controls, as_json: bool) -> None:
     from rich.console import Console
 
     from stream_ingest.jobs.replay.job import Replay
@@ -104,7 +104,7 @@ def _replay(plan: "Plan", search: "Search", controls: "Controls", as_json: bool)
         raise RunError("interrupted; run it again to replay the rest")
 
 
-def _print(report: "Report", as_json: bool, dry_run: bool) -> None:
+def _print(report: Report, as_json: bool, dry_run: bool) -> None:
     import msgspec
 
     from stream_ingest.cli.rejects_views import print_json
@@ -130,7 +130,7 @@ def _print(report: "Report", as_json: bool, dry_run: bool) -> None:
     print_json([facts], flush=True)
 
 
-def _lines(report: "Report", dry_run: bool) -> Iterator[str]:
+def _lines(report: Report, dry_run: bool) -> Iterator[str]:
     from stream_ingest.jobs.causes import explain
 
     if not report.tried:

@@ -74,9 +74,9 @@ def lone_table(
     project: str | None,
     functions: Path | None,
     dictionaries: Path | None,
-    config: "Config | None" = None,
+    config: Config | None = None,
     topic: str | None = None,
-) -> "Table":
+) -> Table:
     """A table for one transform, with the settings of the table that reads `topic`, if there is one."""
     from msgspec.structs import replace
 
@@ -104,7 +104,7 @@ def _open_rejects(path: Path | None, inputs: list[Path]) -> contextlib.AbstractC
         raise SetupError(f"--rejects {path}: {error.strerror}") from error
 
 
-def _from_files(pipeline: "Pipeline", files: list[str] | None) -> "Iterator[Iterator[Batch]]":
+def _from_files(pipeline: Pipeline, files: list[str] | None) -> Iterator[Iterator[Batch]]:
     if not files:
         from stream_ingest.decode import sample_payload
 
@@ -123,7 +123,7 @@ def open_input(path: Path) -> BinaryIO:
         raise SetupError(f"{path}: {error.strerror}") from error
 
 
-def _from_topic(pipeline: "Pipeline", config: "Config", topic: str, last: int) -> "Iterator[Iterator[Batch]]":
+def _from_topic(pipeline: Pipeline, config: Config, topic: str, last: int) -> Iterator[Iterator[Batch]]:
     from stream_ingest.jobs.sample import last_messages
     from stream_ingest.model import TRANSFORM_HEADER
 
@@ -133,7 +133,7 @@ def _from_topic(pipeline: "Pipeline", config: "Config", topic: str, last: int) -
         yield pipeline.process(messages)
 
 
-def _report(trial: "Trial") -> None:
+def _report(trial: Trial) -> None:
     tally = trial.tally
     nulled = f" ({tally.nulled:,} with nulled columns)" if tally.nulled else ""
     counts = f"{tally.published:,} good{nulled}, {tally.rejected:,} rejected, {tally.skipped:,} skipped"

@@ -41,7 +41,7 @@ def ui(
         controls.stop.wait()
 
 
-def server_class() -> type["Server"]:
+def server_class() -> type[Server]:
     """Raises SetupError without the extra."""
     found: type[Server] = import_extra("stream_ingest.web.server", "ui").Server
     return found

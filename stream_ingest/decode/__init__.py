@@ -42,7 +42,7 @@ def sample_payload(document: Document) -> bytes | None:
     return None if document.sample_data in (None, "", {}, []) else sample_message(document, *_settings(document))
 
 
-def _settings(document: Document) -> tuple[list[str], Details, "Schema | None"]:
+def _settings(document: Document) -> tuple[list[str], Details, Schema | None]:
     problems: list[str] = []
     layers = parse_layers(document.compression, problems)
     details = read_details(document, problems)

@@ -73,7 +73,7 @@ class AvroDecoder:
         for prefix, indexes in places.items():
             if prefix and (schema := self._by_prefix.get(prefix)):
                 found = self._batch(schema, [payloads[index] for index in indexes], len(prefix) * is_prefixed)
-                deque(map(rows.__setitem__, indexes, found), 0)
+                deque(map(rows.__setitem__, indexes, found, strict=True), 0)
         return rows
 
     def _batch(self, schema: Schema, payloads: list[bytes | None], start: int) -> list[Any]:

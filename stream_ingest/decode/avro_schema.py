@@ -5,7 +5,7 @@ import struct
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from types import NoneType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import fastavro
 import msgspec
@@ -20,7 +20,7 @@ PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "str
 # What fastavro raises for bytes that do not follow the schema.
 BAD_DATA = (EOFError, LookupError, ValueError, ArithmeticError, RecursionError, struct.error, TypeError)
 
-Parsed: TypeAlias = tuple[Any, ...] | dict[str, Any] | Fault
+type Parsed = tuple[Any, ...] | dict[str, Any] | Fault
 
 # Not float: where its class is known, a float is taken to be finite.
 _CLASSES: dict[str, type] = {"null": NoneType, "boolean": bool, "int": int, "long": int, "string": str, "enum": str}

@@ -5,7 +5,7 @@ It only ever saves a call. On anything unusual it raises, and fastavro reads the
 
 import struct
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from fastavro.read import LOGICAL_READERS
 
@@ -13,7 +13,7 @@ from stream_ingest.decode.records import Layout
 from stream_ingest.transform.source import Source
 
 # From bytes and an offset to a record and its end. Past a cut-off text, that end lies beyond the bytes.
-Shortcut: TypeAlias = Callable[[bytes, int], tuple[tuple[Any, ...], int]]
+type Shortcut = Callable[[bytes, int], tuple[tuple[Any, ...], int]]
 
 _MAX_VALUES = 2000
 _MAX_DEPTH = 8  # Python compiles no more than 20 nested loops. This also ends a schema that holds itself.

@@ -4,12 +4,12 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO
 
 from stream_ingest.decode.records import Records
 from stream_ingest.model import BadMessage, Fault, Limits, Stage, whole_fault
 
-Chunks: TypeAlias = Iterator[bytes]
+type Chunks = Iterator[bytes]
 
 CHUNK_BYTES = 64 * 1024
 BATCH_BYTES = 256 * 1024

@@ -7,7 +7,7 @@ import bz2
 import lzma
 import zlib
 from collections.abc import Callable
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO
 
 from isal import igzip_lib
 
@@ -15,7 +15,7 @@ from stream_ingest.decode.chunks import CHUNK_BYTES, Allowance, Chunks, as_file,
 from stream_ingest.model import BadMessage
 
 # The second argument bounds the blocks of codecs that cannot give their output in pieces.
-Codec: TypeAlias = Callable[[Chunks, int], Chunks]
+type Codec = Callable[[Chunks, int], Chunks]
 
 SNAPPY_FRAMED = b"\xff\x06\x00\x00sNaPpY"
 SNAPPY_XERIAL = b"\x82SNAPPY\x00"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import repeat
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 from stream_ingest import jsontext
 from stream_ingest.decode.chunks import malformed
@@ -13,7 +13,7 @@ from stream_ingest.decode.csv_plain import as_arrays, can_rewrite, cells_of, has
 from stream_ingest.decode.details import Details
 from stream_ingest.model import Fault, whole_fault
 
-Cells: TypeAlias = list[str]
+type Cells = list[str]
 
 LINE_END = b"\r\n"
 MAX_CELLS = 200_000
@@ -57,7 +57,7 @@ class Dialect:
             "a quoted cell does not end at a delimiter or the end of a line",
         )
 
-    def under(self, header: str) -> "Dialect":
+    def under(self, header: str) -> Dialect:
         """A header typed with a space after every delimiter shows that its rows are typed so too."""
         padded = self.delimiter != " " and header.count(self.delimiter + " ") == header.count(self.delimiter) > 0
         return Dialect(self._details, self.encoding, padded) if padded else self
@@ -73,7 +73,7 @@ class Dialect:
         for start in range(0, len(lines), _LINES_AT_ONCE):
             try:
                 records += self._records(some := lines[start : start + _LINES_AT_ONCE])
-            except (UnicodeError, csv.Error):
+            except UnicodeError, csv.Error:
                 return None
             if len(records) != start + len(some):  # An unclosed quote ran on into the next line.
                 return None

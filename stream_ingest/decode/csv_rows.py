@@ -91,9 +91,9 @@ class CsvDecoder:
         if not all(values):
             unjudged = iter(values)
             is_good = [None not in list(islice(unjudged, count)) for count in counts]
-            kept = list(chain.from_iterable(map(repeat, is_good, counts)))
+            kept = list(chain.from_iterable(map(repeat, is_good, counts, strict=True)))
             raws, values = list(compress(raws, kept)), list(compress(values, kept))
-            counts = list(map(mul, counts, is_good))
+            counts = list(map(mul, counts, is_good, strict=True))
         return Records(raws, values, {}, *((header.names, header.context) if header else ())), counts
 
     def _row_lines(self, data: bytes, header: _Header | None) -> list[bytes]:
@@ -223,7 +223,7 @@ class CsvDecoder:
         return f"the delimiter seems to be {_shown(likely)}; set format_details.delimiter to it"
 
     def _read_header(self, splitter: Splitter) -> _Header | None:
-        while (batch := splitter.take(1)) and all(map(self._dialect.is_blank, batch[0], batch[1])):
+        while (batch := splitter.take(1)) and all(map(self._dialect.is_blank, batch[0], batch[1], strict=True)):
             pass
         if not batch:
             return None

@@ -1,7 +1,7 @@
 """A transform's `format_details`, checked and with every spelling reduced to one."""
 
 import codecs
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
@@ -9,7 +9,6 @@ from stream_ingest.errors import suggest
 from stream_ingest.transform.document import Document
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
-_Options = TypeVar("_Options", bound=msgspec.Struct)
 
 ENVELOPES = ("firehose", "firehose/gzip", "cloudwatch", "cloudtrail")
 
@@ -74,7 +73,7 @@ def read_details(document: Document, problems: list[str]) -> Details:
     return details
 
 
-def _options(kind: type[_Options], given: dict[str, Any], problems: list[str]) -> _Options:
+def _options[Options: msgspec.Struct](kind: type[Options], given: dict[str, Any], problems: list[str]) -> Options:
     types = {field.name: field.type for field in msgspec.structs.fields(kind)}
     options = kind()
     for key, value in given.items():
@@ -106,7 +105,7 @@ def _check_csv(details: Details, problems: list[str]) -> None:
     try:
         details.encoding = codecs.lookup(details.encoding).name.removesuffix("-sig")
         "".encode(details.encoding)  # Refuses codecs that are not for text, such as hex.
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         problems.append(f'unknown encoding "{details.encoding}"; try "utf-8", "windows-1252" or "utf-16"')
 
 

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from typing import Any, AnyStr, Generic, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -13,7 +13,7 @@ from stream_ingest.decode.compression import Decompressor
 from stream_ingest.decode.json_split import split_json, split_values
 from stream_ingest.model import BadMessage, Fault, Limits
 
-Fields: TypeAlias = dict[str, Any]
+type Fields = dict[str, Any]
 
 _MAX_FIELDS_BYTES = 8192  # An envelope's fields are stored with each of its rejects.
 _NOTHING = msgspec.Raw(b"null")
@@ -34,8 +34,8 @@ class _Firehose(msgspec.Struct):
     timestamp: int | str | None = None
 
 
-class _FirehoseRecord(msgspec.Struct, Generic[AnyStr]):
-    data: AnyStr
+class _FirehoseRecord[Data: (bytes, str)](msgspec.Struct):
+    data: Data
 
 
 class _CloudWatch(msgspec.Struct):

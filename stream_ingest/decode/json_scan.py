@@ -21,7 +21,7 @@ _TO_BRACKETS = re.compile(rb'(?:[^"{}\[\]]++|' + STRING + rb")*+(?:([\[{]+)|([\]
 def is_one_value(text: bytes | memoryview) -> bool:
     try:
         _skim(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     return True
 
@@ -62,7 +62,7 @@ def balance(text: bytes, start: int, stop: int) -> tuple[int, bool]:
 def array_elements(rest_of_array: bytes) -> list[bytes] | None:
     try:
         return list(map(bytes, _skim_array(b"[" + rest_of_array)))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

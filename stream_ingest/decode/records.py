@@ -48,7 +48,7 @@ def header_key(name: str) -> str:
 class Parser(Protocol):
     """What a transform needs to know of its decoder."""
 
-    flatten: "Flattener | None"
+    flatten: Flattener | None
 
     def parse(self, record: Any, names: tuple[str, ...]) -> Any:
         """A record's dict, or for CSV its list of cells; otherwise the Fault that says why it has none."""

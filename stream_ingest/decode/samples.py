@@ -31,7 +31,7 @@ _FROM_TEXT: dict[str, Any] = {
 }
 
 
-def sample_message(document: Document, layers: list[str], details: Details, schema: "Schema | None") -> bytes:
+def sample_message(document: Document, layers: list[str], details: Details, schema: Schema | None) -> bytes:
     sample = document.sample_data
     try:
         if document.type == "csv":
@@ -108,7 +108,7 @@ def _csv_text(rows: list[Any], details: Details, document: Document) -> str:
     return text.getvalue()
 
 
-def _avro(rows: list[Any], schema: "Schema | None") -> bytes:
+def _avro(rows: list[Any], schema: Schema | None) -> bytes:
     """A container file, which needs no registry."""
     import fastavro
 
@@ -144,7 +144,7 @@ def _typed(value: Any, schema: Any, named: dict[str, Any]) -> Any:
         for branch in schema:
             try:
                 typed = _typed(value, branch, named)
-            except (ValueError, TypeError, ArithmeticError, AttributeError):
+            except ValueError, TypeError, ArithmeticError, AttributeError:
                 continue
             if isinstance(typed, dict | list) or validate(typed, named.get(str(branch)) or branch, raise_errors=False):
                 return typed

@@ -19,7 +19,7 @@ def new_output(config: Config, table: Table, sender: Sender) -> Output:
     return postgres_output(config, table, sender) if table.postgres else KafkaOutput(table, sender)
 
 
-def postgres_output(config: Config, table: Table, sender: Sender) -> "PostgresOutput":
+def postgres_output(config: Config, table: Table, sender: Sender) -> PostgresOutput:
     import_extra("psycopg", "postgres")
     from stream_ingest.outputs.postgres import PostgresOutput
 

@@ -89,7 +89,7 @@ class Batch:
 
     def add_gathered(self, transform: Transform, records: Records, first: int, counts: list[int], baggage: int) -> None:
         """All the rows of consecutive carriers, and how many each has."""
-        self.carriers += chain.from_iterable(map(repeat, range(first, first + len(counts)), counts))
+        self.carriers += chain.from_iterable(map(repeat, range(first, first + len(counts)), counts, strict=True))
         self.numbers += chain.from_iterable(map(range, counts))
         self._add(transform, records, baggage)
 
@@ -118,21 +118,21 @@ class Batch:
         self._readings.append(Reading(transform))
         self._kinds.add((transform, None, ()))
 
-    def transformed(self, scope: Scope) -> Iterator["Batch"]:
+    def transformed(self, scope: Scope) -> Iterator[Batch]:
         """With rows in place of its records. It comes in parts if its rejects could be far larger than its input."""
         columns = max(len(transform.document.columns) if transform else 1 for transform, _, _ in self._kinds)
         step = _FULL_BYTES // (self._most_repeated + columns * _COLUMN_BYTES) + 1
         for start in range(0, len(self), step):
             yield (self if len(self) <= step else self._part(slice(start, start + step)))._transform(scope)
 
-    def _part(self, place: slice) -> "Batch":
+    def _part(self, place: slice) -> Batch:
         part = Batch(self.table, self.source)
         part.carriers, part.numbers, part.raws = self.carriers[place], self.numbers[place], self.raws[place]
         part.rows, part._readings, part._kinds = self.rows[place], self._readings[place], self._kinds
         part.faults = {at: self.faults[place.start + at] for at in range(len(part)) if place.start + at in self.faults}
         return part
 
-    def _transform(self, scope: Scope) -> "Batch":
+    def _transform(self, scope: Scope) -> Batch:
         self._now = scope.now
         if len(self._kinds) == 1 and not self.faults and (only := self._readings[0]).transform and only.form:
             self.rows, self.faults, self.warnings = only.transform.apply(self.rows, only.names, scope)

@@ -34,5 +34,5 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
             ending = fault.stage if fault else "skipped"
             setattr(self, ending, getattr(self, ending) + 1)
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*map(operator.add, msgspec.structs.astuple(self), msgspec.structs.astuple(other)))
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(*map(operator.add, msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True))

@@ -11,7 +11,6 @@ The archiver moves its offset after that. Every step can be repeated, and none r
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import msgspec
 
@@ -27,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 NO_TOPIC_ID = "unknown"
 
-Record: TypeAlias = tuple[int, bytes, Reject]  # Offset, value, and the value decoded.
+type Record = tuple[int, bytes, Reject]  # Offset, value, and the value decoded.
 
 
 class Cut(msgspec.Struct):

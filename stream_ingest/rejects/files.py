@@ -1,7 +1,5 @@
 """A reject file: Hydrolix's five fields, and beside them the full records."""
 
-from typing import TypeVar
-
 import msgspec
 from msgspec import Raw
 
@@ -10,8 +8,6 @@ from stream_ingest.model import Reject
 from stream_ingest.rejects.layout import FORMAT_VERSION
 from stream_ingest.rejects.store import Store
 from stream_ingest.rejects.topic import UNREADABLE, encode
-
-Stored = TypeVar("Stored")
 
 _validate = msgspec.json.Decoder(Raw).decode
 
@@ -51,7 +47,7 @@ def _row(reject: Reject) -> object:
     return reject.raw
 
 
-def parse(data: bytes, kind: type[Stored], url: str) -> Stored:
+def parse[Stored](data: bytes, kind: type[Stored], url: str) -> Stored:
     """Decode a stored object, naming it if that cannot be done."""
     try:
         return msgspec.json.decode(data, type=kind)
@@ -59,6 +55,6 @@ def parse(data: bytes, kind: type[Stored], url: str) -> Stored:
         raise RunError(f"{url} is damaged, or from a later release; upgrade, restore it or delete it") from None
 
 
-def load(store: Store, key: str, kind: type[Stored]) -> Stored | None:
+def load[Stored](store: Store, key: str, kind: type[Stored]) -> Stored | None:
     data = store.get(key)
     return None if data is None else parse(data, kind, store.url(key))

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import obstore.store
@@ -21,9 +21,6 @@ from obstore.exceptions import AlreadyExistsError, BaseError
 from stream_ingest.config.schema import RejectsConfig
 from stream_ingest.errors import Outage, RunError, SetupError
 from stream_ingest.rejects.layout import COMPRESSED
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _CLOUD_SCHEMES = ("s3", "s3a", "gs", "az", "azure", "abfs", "abfss", "adl")
 # Callers retry with their own backoff, and must get back to their consumer group in between.
@@ -36,7 +33,7 @@ _MOST_AHEAD = 500  # Of results whose size is known.
 BYTES_AHEAD = 24 * 2**20
 
 
-def concurrently(
+def concurrently[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], size: Callable[[Item], int] = lambda _: 0
 ) -> Iterator[Result]:
     """Like `map`, with requests in flight ahead of the reader. `size` bounds the bytes that wait for it."""

@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import msgspec
 
 from stream_ingest.rejects.index import COMMONEST, Sample, Tally
 
-_CauseKey: TypeAlias = tuple[str, str, str, str, str]
+type _CauseKey = tuple[str, str, str, str, str]
 _SAMPLES_KEPT = 100
 
 

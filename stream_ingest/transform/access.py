@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import chain
 from types import NoneType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from stream_ingest.decode.records import header_key
 from stream_ingest.transform.document import Column, DataType, Path
 from stream_ingest.transform.source import Source
 
-Kinds: TypeAlias = frozenset[type] | None  # The classes a value can have; None where that is not known.
+type Kinds = frozenset[type] | None  # The classes a value can have; None where that is not known.
 
 
 class Value(NamedTuple):

@@ -7,7 +7,7 @@ interrupted it; such a row has all its columns, suppressed ones too. `declined` 
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from stream_ingest import jsontext
 from stream_ingest.model import Row
@@ -18,9 +18,9 @@ from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.shortcuts import Shortcuts
 from stream_ingest.transform.source import Source
 
-Failures: TypeAlias = tuple[tuple[int, Any, BadValue], ...]  # Column position, source value, what was wrong.
-Doubts: TypeAlias = dict[int, Failures | Exception]
-Compiled: TypeAlias = Callable[[Any, dict[int, Any], str, str], tuple[list[Row], Doubts, list[int]]]
+type Failures = tuple[tuple[int, Any, BadValue], ...]  # Column position, source value, what was wrong.
+type Doubts = dict[int, Failures | Exception]
+type Compiled = Callable[[Any, dict[int, Any], str, str], tuple[list[Row], Doubts, list[int]]]
 
 _HAS_NEWEST = "has_newest = newest != '~'"
 _CALCULATION_ERRORS = (BadValue, ArithmeticError, TypeError, ValueError, LookupError)

@@ -1,11 +1,11 @@
 """A transform document after loading: validated, with every spelling reduced to one."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import msgspec
 
-Path: TypeAlias = tuple[str | int, ...]
-OnError: TypeAlias = Literal["reject", "null"]
+type Path = tuple[str | int, ...]
+type OnError = Literal["reject", "null"]
 
 INTEGER_RANGES = {
     **{f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64)},
@@ -39,7 +39,7 @@ class DataType(msgspec.Struct, frozen=True):
     timezone: str = ""
     precision: int = 38
     scale: int = 0
-    elements: tuple["DataType", ...] = ()
+    elements: tuple[DataType, ...] = ()
     null_values: frozenset[str] = frozenset()  # The transform's and the column's together.
     default: Any = None
     limits: Bounds | None = None

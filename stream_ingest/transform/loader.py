@@ -58,7 +58,7 @@ class _Section:
     def complain(self, problem: str) -> None:
         self.problems.append(f"{self.where}: {problem}")
 
-    def child(self, fields: Any, label: str, keys: Collection[str]) -> "_Section":
+    def child(self, fields: Any, label: str, keys: Collection[str]) -> _Section:
         return _Section(fields, f"{self.where}: {label}" if label else self.where, keys, self.problems)
 
     def get(self, key: str, kind: type, default: Any = None) -> Any:

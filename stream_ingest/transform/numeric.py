@@ -111,7 +111,7 @@ def double(value: Any) -> float:
             result = float(value)
             if result - result == 0.0:  # False for NaN and the infinities.
                 return result if result or value != "-0" else 0.0  # As JSON's integer -0 is read.
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             pass
     number = exact(value)
     if number is None:
@@ -146,7 +146,7 @@ def decimal(datatype: DataType) -> Callable[[Any], Decimal]:
         else:
             try:
                 return quantize(number, step) or zero  # Never a negative zero.
-            except (Inexact, InvalidOperation):
+            except Inexact, InvalidOperation:
                 if number.adjusted() >= precision - scale:
                     why, hint = "value out of range", "raise the column's precision"
                     message = f"more than {precision - scale} digits before the point"

@@ -19,7 +19,7 @@ def excerpt(value: Any) -> str:
     else:
         try:
             text = jsontext.as_text(value)
-        except (TypeError, ValueError, OverflowError, RecursionError):
+        except TypeError, ValueError, OverflowError, RecursionError:
             text = f"<{type(value).__name__}>"
     if len(text) > LONGEST:
         text = text[:LONGEST] + "…"

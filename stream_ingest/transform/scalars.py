@@ -114,7 +114,7 @@ def ip() -> Callable[[Any], str]:
                     return inet_ntop(AF_INET6, inet_pton(AF_INET6, text))
                 inet_pton(AF_INET, text)
                 return f"::ffff:{text}"
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 if type(value) is bytes and len(value) in (4, 16):
                     return inet_ntop(AF_INET6, (bytes(10) + b"\xff\xff" + value)[-16:])
         raise BadValue(f"invalid IP address {quote(value)}", "not an IPv4 or IPv6 address", _ip_hint(value))
@@ -135,7 +135,7 @@ def embedded_json(text: str) -> Any:
     try:
         raw = text.encode()
         return None if jsontext.too_deep(raw, MAX_EMBEDDED_DEPTH) else jsontext.decode(raw)
-    except (msgspec.DecodeError, UnicodeError):
+    except msgspec.DecodeError, UnicodeError:
         return None
 
 

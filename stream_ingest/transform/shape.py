@@ -29,7 +29,7 @@ class Plain(NamedTuple):
     kind: type
     least: int = 0  # For text, its length.
     most: int = 2**63 - 1  # All that msgspec can check.
-    element: "Plain | None" = None  # Of an array or a map. None where it may hold any JSON.
+    element: Plain | None = None  # Of an array or a map. None where it may hold any JSON.
 
     def excludes(self, value: Any) -> bool:
         """Whether it is of this kind, and yet not plain."""
@@ -65,7 +65,7 @@ class Shape:
         self.fields: dict[str, Shape] = {}  # In the order they arrive, which is the order msgspec tries them in.
         self.skips_unread = False  # If so, `fields` has only keys that are read.
 
-    def learn(self, value: Any, wanted: "Wanted") -> bool:
+    def learn(self, value: Any, wanted: Wanted) -> bool:
         """Widen to cover `value`. Says whether anything changed."""
         changed = value.__class__ not in self.kinds
         if value.__class__ is dict and wanted.is_walked:
@@ -84,7 +84,7 @@ class Shape:
         for field in self.fields.values():
             field.note_compiled()
 
-    def _learn_fields(self, value: dict[str, Any], wanted: "Wanted") -> bool:
+    def _learn_fields(self, value: dict[str, Any], wanted: Wanted) -> bool:
         changed = False
         if not value.keys() <= self.fields.keys():
             changed = self._start_skipping(value, wanted) | self._add_fields(value, wanted)
@@ -92,7 +92,7 @@ class Shape:
             changed |= field.learn(value.get(key), wanted.inside(key))
         return changed
 
-    def _start_skipping(self, value: dict[str, Any], wanted: "Wanted") -> bool:
+    def _start_skipping(self, value: dict[str, Any], wanted: Wanted) -> bool:
         if self.skips_unread or (read := wanted.keys_read) is None or not all(map(_can_name_field, read)):
             return False
         irregular = (value.keys() ^ self.fields.keys()).difference(read)
@@ -100,7 +100,7 @@ class Shape:
             self.skips_unread, self.fields = True, {key: field for key, field in self.fields.items() if key in read}
         return self.skips_unread
 
-    def _add_fields(self, value: dict[str, Any], wanted: "Wanted") -> bool:
+    def _add_fields(self, value: dict[str, Any], wanted: Wanted) -> bool:
         room = (_MAX_CAUGHT_KEYS if wanted.catches_rest else _MAX_UNREAD_KEYS) + len(wanted.fields) - len(self.fields)
         room, read = 0 if self.skips_unread else room, wanted.keys_read or ()
         following: dict[str | None, list[str]] = {}
@@ -156,7 +156,7 @@ class Wanted:
         """Every key that could matter, or None where they cannot be listed."""
         return None if self.catches_rest else self.fields
 
-    def inside(self, key: str) -> "Wanted":
+    def inside(self, key: str) -> Wanted:
         return self.fields.get(key) or (CAUGHT if self.catches_rest else _UNREAD)
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 
@@ -13,8 +13,8 @@ from stream_ingest.transform.document import INTEGER_RANGES, TIME_TYPES, TYPES, 
 from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.quoting import quote
 
-Reader: TypeAlias = Callable[[Any], Any]
-Clock: TypeAlias = Callable[[], float]
+type Reader = Callable[[Any], Any]
+type Clock = Callable[[], float]
 
 _PLAIN: dict[str, Reader] = {
     "string": scalars.string,

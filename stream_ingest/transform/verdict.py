@@ -33,7 +33,7 @@ def _shown(value: Any) -> str | None:
         return to_text(value)[0]
     try:
         return jsontext.as_text(value).encode(errors="replace").decode()
-    except (TypeError, ValueError, OverflowError, RecursionError):  # That it is not JSON may be what is wrong with it.
+    except TypeError, ValueError, OverflowError, RecursionError:  # That it is not JSON may be what is wrong with it.
         return reprlib.repr(value)
 
 

@@ -36,6 +36,6 @@ class LiveCheckpoints:
     def _refresh(self) -> None:
         try:
             self._latest = read_checkpoints(self._config)
-        except (Outage, SetupError):
+        except Outage, SetupError:
             self._latest = None
         self._away = self._latest is None

@@ -3,16 +3,15 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from typing import get_args
 from urllib.parse import urlencode
 
 from stream_ingest.errors import SetupError
-from stream_ingest.model import Code, Outcome, Stage
+from stream_ingest.model import CODES, OUTCOMES, STAGES
 from stream_ingest.moments import parse_time
 from stream_ingest.rejects.filter import Filter
 
 KINDS = {"transform": ("decompress", "parse", "transform"), "load": ("load",)}
-CHOICES = {"code": get_args(Code), "stage": get_args(Stage), "outcome": (*get_args(Outcome), "all"), "kind": (*KINDS,)}
+CHOICES = {"code": CODES, "stage": STAGES, "outcome": (*OUTCOMES, "all"), "kind": (*KINDS,)}
 
 
 @dataclass(frozen=True)
@@ -28,13 +27,13 @@ class Query:
     kind: str = ""  # Tells the errors made before the output from those that it made.
 
     @classmethod
-    def parse(cls, given: Mapping[str, str]) -> "Query":
+    def parse(cls, given: Mapping[str, str]) -> Query:
         for name, choices in CHOICES.items():
             if given.get(name) and given[name] not in choices:
                 raise SetupError(f'unknown {name} "{given[name][:100]}"; use {", ".join(choices)}')
         return cls(**{field.name: given.get(field.name, "") for field in fields(cls)})
 
-    def but(self, **changes: str) -> "Query":
+    def but(self, **changes: str) -> Query:
         return replace(self, **changes)
 
     def link(self, path: str, **changes: str) -> str:

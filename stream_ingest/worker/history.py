@@ -9,7 +9,7 @@ import secrets
 import threading
 import time
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import msgspec
 
@@ -23,8 +23,8 @@ from stream_ingest.worker.checkpoint import Stint
 
 _log = logging.getLogger(__name__)
 
-Status: TypeAlias = Literal["running", "finished", "stopped", "failed"]
-StintKey: TypeAlias = tuple[str, str, int]
+type Status = Literal["running", "finished", "stopped", "failed"]
+type StintKey = tuple[str, str, int]
 
 HEARTBEAT_SECONDS = 60
 _RETRY_SECONDS = 5

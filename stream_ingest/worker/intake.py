@@ -67,7 +67,7 @@ def _headers(run: list[Message]) -> list[Any]:
     while len(headers) < len(run):
         try:
             headers.extend(unasked)
-        except (SystemError, UnicodeDecodeError):
+        except SystemError, UnicodeDecodeError:
             headers.append(UNREADABLE_HEADERS)
     return headers
 

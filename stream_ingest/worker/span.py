@@ -1,12 +1,12 @@
 """Where a run begins and, when it drains or backfills, where it ends."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from stream_ingest.config import Config
 
-Place: TypeAlias = tuple[str, int]
+type Place = tuple[str, int]
 
 QUERY_SECONDS = 5
 

@@ -20,7 +20,7 @@ def watch_children(pid):
                 for member in (pid, *children.read().split()):
                     with open(f"/proc/{member}/status") as status:
                         peaks[member] = int(status.read().split("VmHWM:")[1].split()[0])
-        except (OSError, IndexError):  # It has just ended.
+        except OSError, IndexError:  # It has just ended.
             pass
 
 

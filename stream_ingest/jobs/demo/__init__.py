@@ -71,7 +71,7 @@ class Demo:
         self._feeding = threading.Event()
         self._worker_controls = Controls()
 
-    def __enter__(self) -> "Demo":
+    def __enter__(self) -> Demo:
         worker = Worker(self.config, "demo.0", Span(), self._worker_controls, Pulse())
         self._threads = ThreadPoolExecutor(2)
         self._feeding.set()

@@ -4,20 +4,19 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import get_args
 
 import msgspec
 
 from stream_ingest.config import Config, Table
 from stream_ingest.errors import SetupError
-from stream_ingest.model import Code, Reject
+from stream_ingest.model import CODES, Reject
 from stream_ingest.pipeline import Pipeline
 from stream_ingest.registry import Registry
 from stream_ingest.rejects.filter import Filter
 from stream_ingest.rejects.search import Search
 from stream_ingest.transform.loader import read_document
 
-_UNASKED_CODES = tuple(code for code in get_args(Code) if code != "DUPLICATE_ROW")
+_UNASKED_CODES = tuple(code for code in CODES if code != "DUPLICATE_ROW")
 _ENOUGH_REJECTS = 400  # So that they stay in the processor's cache through the many passes over them.
 _MOST_REJECTS = 10_000
 _CHUNK_BYTES = 8 * 2**20

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from stream_ingest.model import Fault, Reject
 from stream_ingest.pipeline import Tally
 
-CauseKey: TypeAlias = tuple[str, str]  # A code, and the first bad column.
+type CauseKey = tuple[str, str]  # A code, and the first bad column.
 
 SAMPLES = 3
 
@@ -36,7 +36,7 @@ class Report:
     refused_before: int = 0  # Replayed rejects that the output had refused.
     samples: list[bytes] = field(default_factory=list)
 
-    def add(self, other: "Report") -> None:
+    def add(self, other: Report) -> None:
         self.tried += other.tried
         self.replayed += other.replayed
         self.failing += other.failing

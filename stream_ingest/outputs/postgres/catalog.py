@@ -11,7 +11,7 @@ from stream_ingest.outputs.postgres.database import Connection
 class SqlType(NamedTuple):
     name: str  # As pg_type has it, beneath any domains; or "enum", or "array".
     modifier: int = -1  # Its length, precision or scale, packed.
-    element: "SqlType | None" = None
+    element: SqlType | None = None
 
 
 class TargetColumn(NamedTuple):

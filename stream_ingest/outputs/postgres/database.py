@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -11,7 +11,7 @@ from psycopg.pq import TransactionStatus
 
 from stream_ingest.errors import Outage, SetupError
 
-Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
+type Connection = psycopg.Connection[tuple[Any, ...]]
 
 # Classes of SQLSTATE. Any other, a trigger's own among them, is the fault of the row being inserted.
 _SETUP_CLASSES = ("0A", "28", "3D", "3F", "42")

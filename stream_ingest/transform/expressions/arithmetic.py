@@ -33,7 +33,7 @@ def _operation(symbol: str, integers: _Operation, doubles: _Operation, decimals:
             if a.__class__ is float or b.__class__ is float:
                 return doubles(float(a), float(b))
             return decimals(a, b)
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             raise failure(symbol, "the result is out of range") from None
 
     return apply

@@ -5,14 +5,14 @@
 
 import math
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 
 from stream_ingest.jsontext import Number
 from stream_ingest.transform import numeric, scalars
 from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.quoting import excerpt, quote
 
-Numeric: TypeAlias = int | float | Decimal
+type Numeric = int | float | Decimal
 
 # Wider than any double, yet "1e999999999" in a row cannot become a gigabyte of digits.
 MAX_DIGITS = 400

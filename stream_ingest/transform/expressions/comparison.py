@@ -28,7 +28,7 @@ def equal(a: Any, b: Any) -> bool:
     if kinds == (str, str):
         return bool(a == b)
     if kinds == (list, list):
-        return len(a) == len(b) and all(map(equal, a, b))
+        return len(a) == len(b) and all(map(equal, a, b, strict=True))
     if kinds == (dict, dict):
         return a.keys() == b.keys() and all(equal(value, b[key]) for key, value in a.items())
     if bool in kinds:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from stream_ingest.errors import SetupError
 from stream_ingest.transform import times
@@ -13,8 +13,8 @@ from stream_ingest.transform.expressions.coercion import failure, shown, to_text
 from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.times.layouts import MONTHS, WEEKDAYS
 
-Reader: TypeAlias = Callable[[Any], datetime]
-Writer: TypeAlias = Callable[[datetime], str]
+type Reader = Callable[[Any], datetime]
+type Writer = Callable[[datetime], str]
 
 _LONGEST = 128
 _PIECE = re.compile(r"(([A-Za-z])\2*)|''|'((?:[^']|'')+)'|([^A-Za-z'\[\]]+)|(.)", re.DOTALL)

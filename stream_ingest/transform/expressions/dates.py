@@ -135,7 +135,7 @@ def _moved(part: str, value: int, date: datetime) -> datetime:
 def set_date_part(part: str, value: int, date: datetime) -> datetime:
     try:
         moved = _moved(part, value, date)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         moved = None
     if moved is None or date_part(part, moved) != value:
         raise failure("set_date_part", f"the {part} of {shown(date)} cannot be {shown(value)}")

@@ -19,7 +19,7 @@ class Code:
     kind: type = object  # The class of the value unless it is null; `object` where that is unknown.
     nullable: bool = True
     value: Any = VARIES
-    text: "Code | None" = None  # A time column's own text, which has every digit.
+    text: Code | None = None  # A time column's own text, which has every digit.
 
 
 NULL = Code("None", value=None)

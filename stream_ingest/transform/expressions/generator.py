@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
-from typing import TypeAlias
 
 from stream_ingest.errors import suggest
 from stream_ingest.transform.document import INTEGER_RANGES, TIME_TYPES, DataType, Path
@@ -15,7 +14,7 @@ from stream_ingest.transform.expressions.syntax import Mistake, Node
 from stream_ingest.transform.problems import BadValue
 from stream_ingest.transform.times.instants import PreciseDate
 
-Reference: TypeAlias = Callable[[Path], tuple[str, DataType | None]]
+type Reference = Callable[[Path], tuple[str, DataType | None]]
 
 _KINDS: dict[str, type] = {
     **dict.fromkeys(INTEGER_RANGES, int),

@@ -92,7 +92,7 @@ class Node:
     form: str  # literal, field, call, choice, prefix, chain, and, or, array or index.
     offset: int
     value: Any = None
-    children: tuple["Node", ...] = ()
+    children: tuple[Node, ...] = ()
 
     def __post_init__(self) -> None:
         self.depth: int = max((child.depth + 1 for child in self.children), default=0)

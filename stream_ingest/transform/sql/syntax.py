@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 from stream_ingest.transform.sql.engine import engine, quote
 
-Node: TypeAlias = dict[str, Any]
+type Node = dict[str, Any]
 
 STREAM = "__stream"
 _QUOTED_OR_COMMENT = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`(?:\\.|[^`\\])*`|--[^\n]*|\#[ !][^\n]*|/\*.*?\*/"""

@@ -74,7 +74,7 @@ def _date(text: str, fields: dict[str, Any]) -> date:
         if not fields.get("day_of_year"):
             return date(year, month, day)
         found = date(year, 1, 1) + timedelta(_number(text, "day", fields["day_of_year"], 1, 366) - 1)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise _out_of_range(text, "day") from None
     if found.year != year or (month_text and found.month != month) or (day_text and found.day != day):
         raise _out_of_range(text, "day", "the day of the year must lie in the year and agree with the date")

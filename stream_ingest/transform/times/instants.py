@@ -74,7 +74,7 @@ class PreciseDate(datetime):
     nanosecond = 0
 
     @classmethod
-    def from_row(cls, text: str) -> "PreciseDate":
+    def from_row(cls, text: str) -> PreciseDate:
         """From a nanosecond column's text."""
         moment = cls.fromisoformat(text)
         moment.nanosecond = int(text[-4:-1])

@@ -59,7 +59,7 @@ def _from_database(key: str) -> tzinfo | None:
 
     try:
         return ZoneInfo(key) if _ZONE_KEY.fullmatch(key) else None
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         return None
 
 
