@@ -1,18 +1,16 @@
 """Apache Kafka: one node in KRaft mode, run from its own jars."""
 
-import hashlib
 import signal
 import subprocess
 import uuid
-from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
-from tests.services.process import CACHE, cached, free_port, listening, program, wait_until
+from tests.services.java import KAFKA_POM, PARENT_POM, fetch_jars, java
+from tests.services.process import built, free_port, listening, wait_until
 from tests.services.server import Server
 
-_POM = Path(__file__).with_name("pom.xml")
 _SETTINGS = {
     "node.id": 1,
     "process.roles": "broker,controller",
@@ -39,15 +37,6 @@ _SETTINGS = {
     "group.consumer.min.heartbeat.interval.ms": 100,
     "group.consumer.heartbeat.interval.ms": 500,
 }
-
-
-def _jars():
-    def resolve(folder):
-        maven = program("mvn", "Maven and Java 17 or later (Debian: maven default-jre-headless)")
-        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
-        subprocess.run([maven, "--quiet", "--batch-mode", "--file", _POM, *goal], check=True)
-
-    return cached(CACHE / f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]}", resolve)
 
 
 class Kafka(Server):
@@ -80,14 +69,14 @@ class Kafka(Server):
         }
 
     def prepare(self):
-        java = [program("java", "Java 17 or later (Debian: default-jre-headless)"), *self._jvm_flags]
-        java += ["-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", _jars() / "*"]
+        jars = built("kafka", lambda folder: fetch_jars(KAFKA_POM, folder), KAFKA_POM, PARENT_POM)
+        jvm = java(*self._jvm_flags, "-XX:+UseSerialGC", "-cp", jars / "*")
         properties = self._properties("127.0.0.1") | {"log.dirs": self.folder / "data"}
         file = self.folder / "server.properties"
         file.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
         storage = ["kafka.tools.StorageTool", "format", "--cluster-id", "stream-ingest", "--config", file]
-        subprocess.run([*java, *storage, *self.format_options], check=True, stdout=subprocess.DEVNULL)
-        return [*java, "kafka.Kafka", file], {}
+        subprocess.run([*jvm, *storage, *self.format_options], check=True, stdout=subprocess.DEVNULL)
+        return [*jvm, "kafka.Kafka", file], {}
 
     def container(self):
         properties = self._properties("0.0.0.0").items()

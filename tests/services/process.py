@@ -1,6 +1,7 @@
 """Finding programs, and running them so that they never outlive the process that asked."""
 
 import fcntl
+import hashlib
 import os
 import random
 import shutil
@@ -61,6 +62,12 @@ def cached(folder, fill):
             fill(folder)
             (folder / ".complete").touch()
     return folder
+
+
+def built(name, fill, *sources):
+    """A cached folder that is filled anew whenever one of `sources` changes."""
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:8]
+    return cached(CACHE / f"{name}-{digest}", fill)
 
 
 def program(name, install):

@@ -1,23 +1,17 @@
 """The peers: how each is built and started, and what work it leaves out."""
 
-import hashlib
 import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.services.process import CACHE, cached, program
+from tests.services.java import JDK, PARENT_POM, fetch_jars, java
+from tests.services.process import built, program
 
 _HERE = Path(__file__).parent
-_JDK = "a Java 17 or later JDK (Debian: default-jdk-headless)"
 # The collector with the most throughput, and a heap large enough that it seldom runs.
-_JAVA_OPTIONS = ["-XX:+UseParallelGC", "-Xmx1g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-
-
-def _built(fill, *sources):
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:8]
-    return cached(CACHE / f"peer-{sources[0].parent.name}-{digest}", fill)
+_JAVA_OPTIONS = ["-XX:+UseParallelGC", "-Xmx1g", "-Djava.io.tmpdir=."]
 
 
 def _java(name):
@@ -25,12 +19,11 @@ def _java(name):
     pom, source = _HERE / name / "pom.xml", _HERE / name / "Peer.java"
 
     def fill(folder):
-        maven = [program("mvn", "Maven (Debian: maven)"), "--quiet", "--batch-mode", "--file", pom]
-        subprocess.run([*maven, "dependency:copy-dependencies", f"-DoutputDirectory={folder}"], check=True)
-        subprocess.run([program("javac", _JDK), "-proc:none", "-cp", folder / "*", "-d", folder, source], check=True)
+        fetch_jars(pom, folder)
+        subprocess.run([program("javac", JDK), "-proc:none", "-cp", folder / "*", "-d", folder, source], check=True)
 
-    folder = _built(fill, pom, source)
-    return [program("java", _JDK), *_JAVA_OPTIONS, "-Djava.io.tmpdir=.", "-cp", f"{folder}:{folder}/*", "Peer"]
+    folder = built(f"peer-{name}", fill, pom, PARENT_POM, source)
+    return java(*_JAVA_OPTIONS, "-cp", f"{folder}:{folder}/*", "Peer")
 
 
 def _python(name):
@@ -41,7 +34,7 @@ def _python(name):
         install = ["install", "--quiet", "--disable-pip-version-check", "--requirement", requirements]
         subprocess.run([folder / "bin/pip", *install], check=True)
 
-    return [_built(fill, requirements) / "bin/python", _HERE / name / "peer.py"]
+    return [built(f"peer-{name}", fill, requirements) / "bin/python", _HERE / name / "peer.py"]
 
 
 class Peer(NamedTuple):

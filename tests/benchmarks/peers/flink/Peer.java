@@ -42,7 +42,7 @@ public final class Peer {
       WHERE TRY_CAST(status AS INT) IS NOT NULL AND TRY_CAST(`bytes` AS BIGINT) IS NOT NULL
         AND `timestamp` >= TIMESTAMPADD(DAY, -%7$s, CURRENT_TIMESTAMP)""";
 
-  public static void main(String[] arguments) throws Exception {
+  static void main(String[] arguments) throws Exception {
     TableEnvironment tables = TableEnvironment.create(Configuration.fromMap(Map.of(
         "execution.checkpointing.interval", "1 s",
         "restart-strategy.type", "none",

@@ -1,14 +1,5 @@
-import com.fasterxml.jackson.core.JsonGenerator;
-import com.fasterxml.jackson.databind.DeserializationFeature;
-import com.fasterxml.jackson.databind.ObjectMapper;
-import com.fasterxml.jackson.databind.ObjectReader;
-import com.fasterxml.jackson.databind.ObjectWriter;
-import com.fasterxml.jackson.databind.SerializationFeature;
-import com.fasterxml.jackson.module.blackbird.BlackbirdModule;
 import com.github.luben.zstd.Zstd;
 import java.io.ByteArrayOutputStream;
-import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.time.DateTimeException;
 import java.time.Instant;
 import java.time.format.DateTimeFormatter;
@@ -24,6 +15,16 @@ import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.processor.api.ContextualProcessor;
 import org.apache.kafka.streams.processor.api.ProcessorSupplier;
 import org.apache.kafka.streams.processor.api.Record;
+import tools.jackson.core.JacksonException;
+import tools.jackson.core.JsonGenerator;
+import tools.jackson.core.json.JsonFactory;
+import tools.jackson.core.util.JsonRecyclerPools;
+import tools.jackson.databind.DeserializationFeature;
+import tools.jackson.databind.ObjectReader;
+import tools.jackson.databind.ObjectWriter;
+import tools.jackson.databind.SerializationFeature;
+import tools.jackson.databind.json.JsonMapper;
+import tools.jackson.module.blackbird.BlackbirdModule;
 
 /** Both jobs in Kafka Streams, for this one schema. Arguments: job, brokers, group, input, output, rejects, days. */
 public final class Peer {
@@ -45,10 +46,13 @@ public final class Peer {
       String protocol, long received, double wait_ms, Integer upstream_ms, boolean cached, String agent,
       String referer, String logged, String cipher, String country, String city, long asn) {}
 
-  private static final ObjectMapper JSON = new ObjectMapper()
-      .registerModule(new BlackbirdModule())
-      .disable(DeserializationFeature.FAIL_ON_UNKNOWN_PROPERTIES)
-      .disable(SerializationFeature.FLUSH_AFTER_WRITE_VALUE);
+  // Buffers are kept by the thread, which is faster than the default of a shared pool.
+  private static final JsonMapper JSON = JsonMapper.builder(
+          JsonFactory.builder().recyclerPool(JsonRecyclerPools.threadLocalPool()).rootValueSeparator("").build())
+      .addModule(new BlackbirdModule())
+      .disable(DeserializationFeature.FAIL_ON_TRAILING_TOKENS)
+      .disable(SerializationFeature.FLUSH_AFTER_WRITE_VALUE)
+      .build();
   private static final ObjectReader SENT = JSON.readerFor(Sent.class);
   private static final ObjectWriter TYPED = JSON.writerFor(Typed.class);
   private static final DateTimeFormatter TO_THE_MILLISECOND =
@@ -73,7 +77,7 @@ public final class Peer {
           upstream, row.cached, orNull(row.agent), orNull(row.referer),
           TO_THE_MILLISECOND.format(Instant.ofEpochMilli(row.logged)), orNull(row.cipher), orNull(row.geo.country),
           orNull(row.geo.city), row.geo.asn);
-    } catch (IOException | NumberFormatException | DateTimeException bad) {
+    } catch (JacksonException | NumberFormatException | DateTimeException _) {
       return null;
     }
   }
@@ -82,14 +86,10 @@ public final class Peer {
     @Override
     public void process(Record<byte[], byte[]> message) {
       Typed row = type(message.value(), 0, message.value().length);
-      try {
-        if (row == null) {
-          context().forward(message, "bad");
-        } else {
-          context().forward(message.withValue(TYPED.writeValueAsBytes(row)), "good");
-        }
-      } catch (IOException error) {
-        throw new UncheckedIOException(error);
+      if (row == null) {
+        context().forward(message, "bad");
+      } else {
+        context().forward(message.withValue(TYPED.writeValueAsBytes(row)), "good");
       }
     }
   }
@@ -101,7 +101,7 @@ public final class Peer {
     public void process(Record<byte[], byte[]> message) {
       byte[] lines = Zstd.decompress(message.value(), (int) Zstd.getFrameContentSize(message.value()));
       packed.reset();
-      try (JsonGenerator out = JSON.createGenerator(packed).setRootValueSeparator(null)) {
+      try (JsonGenerator out = JSON.createGenerator(packed)) {
         for (int start = 0, end = 0; start < lines.length; start = ++end) {
           while (end < lines.length && lines[end] != '\n') {
             end++;
@@ -114,14 +114,12 @@ public final class Peer {
             out.writeRaw('\n');
           }
         }
-      } catch (IOException error) {
-        throw new UncheckedIOException(error);
       }
       context().forward(message.withValue(packed.toByteArray()), "good");
     }
   }
 
-  public static void main(String[] arguments) throws InterruptedException {
+  static void main(String[] arguments) throws InterruptedException {
     boolean packed = arguments[0].equals("packed");
     maxAgeMillis = TimeUnit.DAYS.toMillis(Long.parseLong(arguments[6]));
     ProcessorSupplier<byte[], byte[], byte[], byte[]> typing = packed ? PackedRows::new : OneRow::new;
@@ -143,7 +141,7 @@ public final class Peer {
         "producer.batch.size", 1_000_000,
         "producer.linger.ms", 100));
     KafkaStreams streams = new KafkaStreams(topology, settings);
-    streams.setStateListener((state, before) -> {
+    streams.setStateListener((state, _) -> {
       if (state == KafkaStreams.State.ERROR) {
         Runtime.getRuntime().halt(1);
       }

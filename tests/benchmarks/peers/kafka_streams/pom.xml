@@ -1,9 +1,13 @@
 <!-- The jars of the Kafka Streams peer. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
-  <groupId>stream-ingest</groupId>
+  <parent>
+    <groupId>stream-ingest</groupId>
+    <artifactId>parent</artifactId>
+    <version>0</version>
+    <relativePath>../../../services/java/parent.xml</relativePath>
+  </parent>
   <artifactId>peer-kafka-streams</artifactId>
-  <version>0</version>
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>
@@ -11,19 +15,20 @@
       <version>4.4.0</version>
     </dependency>
     <dependency>
-      <groupId>com.fasterxml.jackson.core</groupId>
+      <groupId>tools.jackson.core</groupId>
       <artifactId>jackson-databind</artifactId>
-      <version>2.21.7</version>
+      <version>3.3.1</version>
     </dependency>
     <dependency>
-      <groupId>com.fasterxml.jackson.module</groupId>
+      <groupId>tools.jackson.module</groupId>
       <artifactId>jackson-module-blackbird</artifactId>
-      <version>2.21.7</version>
+      <version>3.3.0</version>
     </dependency>
+    <!-- Or Kafka's older one would win. -->
     <dependency>
-      <groupId>org.slf4j</groupId>
-      <artifactId>slf4j-simple</artifactId>
-      <version>1.7.36</version>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-annotations</artifactId>
+      <version>2.23</version>
     </dependency>
   </dependencies>
 </project>
