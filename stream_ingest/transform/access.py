@@ -42,6 +42,10 @@ class Access:
     def __init__(self) -> None:
         self._parents: dict[Path, str] = {}
 
+    def loop(self, source: Source) -> str:
+        """The head of a loop that gives each of `some` as `record`."""
+        return "for record in some"
+
     def open(self, source: Source) -> None:
         """Write the first lines of the loop over `record`."""
         self.source = source

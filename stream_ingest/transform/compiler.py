@@ -9,8 +9,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from stream_ingest import jsontext
 from stream_ingest.model import Row
+from stream_ingest.transform import phases
 from stream_ingest.transform.access import MISSING, Access, Value, step_into
 from stream_ingest.transform.document import DataType, Path
 from stream_ingest.transform.plan import Plan
@@ -65,26 +65,37 @@ class _Writer:
         source.add(f"BadValue = {source.bind(BadValue)}")
         with source.block("def transform(records, automatic, oldest, newest)"):
             source.add(_HAS_NEWEST)
-            source.add("rows, doubts, declined, bad = [], {}, [], ()", *self.shortcuts.opening())
+            source.add("rows, doubts, doubted, declined, bad = [], {}, {}, [], ()", *self.shortcuts.opening())
             for position, column in columns:
                 if column.automatic:
                     self._convert(position, Value(f"automatic[{position}]"))
             source.add("always_bad = bad")
-            with source.block("for record in records"):
-                self.access.open(source)
-                with source.block("try"):
-                    source.add("bad = always_bad")
-                    for position, column in columns:
-                        if not column.automatic and not column.calculated:
-                            self._convert(position, self._input(position))
-                    for position, column in columns:
-                        if column.calculated and not column.automatic:
-                            self._calculate(position)
-                    self._append_row()
-                with source.block("except Exception as error"):
-                    source.add("doubts[len(rows)] = error", "rows.append(None)")
+            step = phases.rows_at_once(len(columns))
+            with source.block(f"for start in range(0, len(records), {step})"):
+                source.add(f"some = records[start : start + {step}]")
+                with source.block(self.access.loop(source)):
+                    self._write_row()
+                if self.plan.encodes_at_once:
+                    source.add(f"{source.bind(phases.encode_from, 'encode_from')}(start, rows, doubts)")
+            with source.block("for index in (*declined, *doubts)"):
+                source.add("rows[index] = doubted.get(index)")
             source.add("return rows, doubts, declined")
         return source.build("transform", self.plan.document.name)
+
+    def _write_row(self) -> None:
+        source, columns = self.source, list(enumerate(self.plan.columns))
+        self.access.open(source)
+        with source.block("try"):
+            source.add("bad = always_bad")
+            for position, column in columns:
+                if not column.automatic and not column.calculated:
+                    self._convert(position, self._input(position))
+            for position, column in columns:
+                if column.calculated and not column.automatic:
+                    self._calculate(position)
+            self._append_row()
+        with source.block("except Exception as error"):
+            source.add("doubts[len(rows)] = error", "rows.append(None)")
 
     def _input(self, position: int) -> Value:
         column = self.plan.columns[position]
@@ -136,11 +147,8 @@ class _Writer:
         plan, source = self.plan, self.source
         full = f"{source.bind(plan.full_type, 'Row')}({', '.join(self._cells)})"
         row = f"{source.bind(plan.row_type, 'Row')}({', '.join(self._cells[position] for position in plan.published)})"
-        if plan.encodes_at_once:
-            # The next row then reuses this one's memory. A whole batch of values would not fit the core's cache.
-            row = f"{source.bind(jsontext.encode, 'encode')}({row})"
         # SQL may still fill or change any column, so such rows are screened after it.
         with source.block(f"if {' or '.join(['bad', *([] if plan.document.sql else _suspicions(plan, ''))])}"):
-            source.add("doubts[len(rows)] = bad", f"rows.append({full})")
+            source.add("doubts[len(rows)] = bad", f"doubted[len(rows)] = {full}", "rows.append(None)")
         with source.block("else"):
             source.add(f"rows.append({full if plan.document.sql else row})")

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Plan:
     def __init__(self, document: Document, now: Callable[[], float], leaves_as_json: bool = True) -> None:
         self.document, self.now = document, now
-        self.encodes_at_once = leaves_as_json and not document.unique_key
+        self.encodes_at_once = leaves_as_json and not document.unique_key and not document.sql
         self.columns = document.columns
         self.readers: dict[int, Callable[[Any], Any]] = {}
         self.last_seconds = {

@@ -103,10 +103,11 @@ class NamedAccess(Access):
                 name = wanted.flat_name(key)
                 self._unseen[place] = _Unseen(name, kinds, {wanted.flatten.start(name, kind) for kind in kinds})
 
+    def loop(self, source: Source) -> str:
+        return self._sent.loop(source, enveloped=bool(self._wanted.envelope))
+
     def open(self, source: Source) -> None:
         super().open(source)
-        if self._wanted.envelope:
-            source.add("record, envelope = record")
         for name in self._wanted.envelope:
             if self._wanted.catches_rest or name in self._wanted.fields:
                 decline_if(source, f"envelope[{name!r}] is None")  # Then the row's own field keeps its name too.

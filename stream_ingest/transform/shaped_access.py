@@ -5,7 +5,7 @@ Such code may decline a record. The general form then reads it.
 
 import functools
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from types import NoneType
 from typing import Any, Literal, NamedTuple
 
@@ -16,6 +16,7 @@ from stream_ingest.decode.records import Layout, as_dict
 from stream_ingest.transform.access import MISSING, Access, CellAccess, Value
 from stream_ingest.transform.cell_shape import CellShape
 from stream_ingest.transform.document import Column, Path
+from stream_ingest.transform.phases import decode_each
 from stream_ingest.transform.shape import MAX_DEPTH, NO_VALUE, Shape, Wanted
 from stream_ingest.transform.source import Source
 
@@ -26,11 +27,8 @@ _CONTAINERS = frozenset({dict, list})
 _CHEAPER_THAN_A_SCAN = 8  # How many fields can be checked in the time that it takes to measure a row's depth.
 
 
-def _decode_or_decline(source: Source, decode: Callable[[bytes], Any]) -> None:
-    with source.block("try"):
-        source.add(f"fields = {source.bind(decode, 'decode')}(record)")
-    with source.block("except (ValueError, RecursionError)"):
-        source.add(*DECLINE)
+def _decoded(source: Source, decoder: msgspec.json.Decoder[Any], texts: str) -> str:
+    return f"{source.bind(decode_each, 'decode_each')}({source.bind(decoder.decode, 'decode')}, {texts})"
 
 
 def decline_if(source: Source, condition: str) -> None:
@@ -106,9 +104,14 @@ class ShapedAccess(Access):
             annotations[str] = Literal[tuple(shape.texts)]
         return functools.reduce(operator.or_, [annotations.get(kind, kind) for kind in kinds])
 
+    def loop(self, source: Source, enveloped: bool = False) -> str:
+        record, texts = ("(record, envelope)", "[pair[0] for pair in some]") if enveloped else ("record", "some")
+        decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(self._root, float_hook=jsontext.Number)
+        return f"for {record}, fields in zip(some, {_decoded(source, decoder, texts)})"
+
     def open(self, source: Source) -> None:
         super().open(source)
-        _decode_or_decline(source, msgspec.json.Decoder(self._root, float_hook=jsontext.Number).decode)
+        decline_if(source, "fields is None")
         if self._skips or self._may_nest or len(self._numbers) > _CHEAPER_THAN_A_SCAN:
             check = jsontext.may_hide_fault if self._skips else jsontext.too_deep
             decline_if(source, f"{source.bind(check, check.__name__)}(record, {self._max_depth})")
@@ -146,14 +149,17 @@ class ShapedCellAccess(CellAccess):
         super().__init__(names)
         self._types, self._fewest = [cell.type for cell in shape.cells if cell.type], shape.fewest
 
-    def open(self, source: Source) -> None:
-        self.source = source
+    def loop(self, source: Source) -> str:
         fields: list[Any] = [
             (f"f{index}", each.annotation) if index < self._fewest else (f"f{index}", each.annotation, None)
             for index, each in enumerate(self._types)
         ]
         struct = msgspec.defstruct("Cells", fields, array_like=True, forbid_unknown_fields=True, gc=False)
-        _decode_or_decline(source, msgspec.json.Decoder(struct, strict=False).decode)
+        return f"for fields in {_decoded(source, msgspec.json.Decoder(struct, strict=False), 'some')}"
+
+    def open(self, source: Source) -> None:
+        self.source = source
+        decline_if(source, "fields is None")
 
     def unread(self, columns: Collection[Column], paths: Collection[Path]) -> Value:
         cells = f"{self.source.bind(msgspec.structs.astuple, 'cells')}(fields)"

@@ -12,7 +12,7 @@ from stream_ingest.decode import new_decoder
 from stream_ingest.decode.avro_schema import Schema
 from stream_ingest.decode.records import as_dict
 from stream_ingest.model import Fault, Limits
-from stream_ingest.transform import shape, values, variants
+from stream_ingest.transform import phases, shape, values, variants
 from stream_ingest.transform.automatic import Scope
 from stream_ingest.transform.loader import parse_document
 from stream_ingest.transform.plan import Plan
@@ -154,6 +154,7 @@ def test_json_gives_the_same_rows_whatever_shape_was_learned(monkeypatch):
     for seed in range(300):
         chance = random.Random(seed)
         monkeypatch.setattr(shape, "_FEW_UNREAD_KEYS", (1, 30)[seed % 2])
+        monkeypatch.setattr(phases, "_MOST_ROWS", (1, 5, 64)[seed % 3])
         loaded, transform = load(random_document(chance))
         make = random_traffic(chance)
         for _ in range(4):
@@ -391,3 +392,12 @@ def test_a_bug_costs_one_row_and_shows_the_generated_line(monkeypatch, caplog):
     assert "<transform 'events'" in caplog.text
     assert "c0 = read_" in caplog.text
     assert "secret" not in caplog.text
+
+
+def test_a_value_that_cannot_be_encoded_costs_one_row(monkeypatch):
+    monkeypatch.setattr(values, "reader", lambda *_: lambda value: object() if value == "odd" else value)
+    _, transform = load(document({"address": "ip"}))
+    records = [b'{"address":"%d"}' % number for number in range(200)]
+    rows, faults, _ = transform.apply([*records[:70], b'{"address":"odd"}', *records[70:]], (), Scope(now=NOW))
+    assert rows == [*records[:70], None, *records[70:]]
+    assert {index: fault.code for index, fault in faults.items()} == {70: "UNHANDLED_ERROR"}
