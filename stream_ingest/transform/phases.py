@@ -1,6 +1,6 @@
 """The steps before and after a compiled loop, which take a few dozen rows at a time.
 
-Repeating each step is faster than taking all three for every row in turn, and so few rows still stay in its cache.
+Repeating each step is faster than taking all three for every row in turn, and so few rows still stay in the cache.
 """
 
 from collections.abc import Callable, Iterable
